@@ -1,0 +1,29 @@
+"""Train an object detector on a few hundred pictures, on a CPU, in a minute or two."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from boxwood.detections import Detections
+    from boxwood.errors import BoxwoodError
+
+__all__ = [
+    "BoxwoodError",
+    "Detections",
+]
+
+# Names load on first use, so that `boxwood --help` pays for none of them.
+_HOMES = {
+    "BoxwoodError": "errors",
+    "Detections": "detections",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'boxwood' has no attribute {name!r}")
+    return getattr(import_module(f"boxwood.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,26 @@
+"""The `boxwood` command. Each verb imports what it needs when it runs, which keeps `--help` quick."""
+
+import sys
+
+import typer
+
+from boxwood.errors import BoxwoodError
+
+app = typer.Typer(
+    help="Train an object detector on a few hundred pictures, on a CPU, in a minute or two.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+for command in ():
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except BoxwoodError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Labelled pictures, however they are stored."""

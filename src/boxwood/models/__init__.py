@@ -1,0 +1,1 @@
+"""Networks, and the parts that detectors are built from."""
