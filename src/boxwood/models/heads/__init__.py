@@ -1,0 +1,1 @@
+"""Heads: what turns a backbone's maps into losses and detections."""

@@ -1,0 +1,1 @@
+"""Recipes: each one a detector, in one file."""

@@ -1,0 +1,67 @@
+"""What a recipe settles. The trainer knows recipes through this alone."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Self
+
+import numpy as np
+from msgspec import Meta, Struct, structs
+from torch.optim import Optimizer
+
+from boxwood.data.dataset import Sample
+from boxwood.models.network import Network
+from boxwood.proposals import Proposer
+from boxwood.views import Resizing, View
+
+Count = Annotated[int, Meta(ge=1)]
+Positive = Annotated[float, Meta(gt=0)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Pixels = Annotated[int, Meta(ge=32, le=4096)]
+
+
+class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A frozen value that picks parts. Each field is a setting that `--set KEY=VALUE` changes."""
+
+    name: ClassVar[str]
+
+    backbone: str  # a timm name
+    size: Pixels | None
+    batch: Count
+    learning_rate: Positive
+    # With a frozen backbone, the most views of each picture to cache. Otherwise every epoch draws a new one.
+    views: Count | None
+
+    def planned(self, samples: Sequence[Sample], affordable_flops: float | None) -> Self:
+        """With whatever was left open settled, from the training pictures and the work that time allows."""
+        return self
+
+    def downloads(self) -> list[str]:
+        """The timm names of every pretrained network that `network` loads."""
+        return [self.backbone]
+
+    def network(self, classes: Sequence[str]) -> Network:
+        """The pretrained backbone and an untrained head."""
+        raise NotImplementedError
+
+    def resizing(self) -> Resizing:
+        """How a picture is put on the canvas for prediction."""
+        raise NotImplementedError
+
+    def proposer(self) -> Proposer | None:
+        """Where a head that classifies given regions gets them."""
+        return None
+
+    def training_view(self, sample: Sample, index: int, random: np.random.Generator) -> View:
+        """The picture's view number `index`. An object is kept if its centre is on the canvas."""
+        plain = self.resizing().view(sample.width, sample.height)
+        return structs.replace(plain, mirrored=index % 2 == 1)
+
+    def optimizer(self, network: Network) -> Optimizer:
+        raise NotImplementedError
+
+    def rate_factor(self, progress: float) -> float:
+        """What the learning rate is multiplied by, as the run goes from 0 to 1."""
+        return 1.0
+
+    def default_steps(self, picture_count: int) -> int | None:
+        """The schedule's length when neither a time nor epochs are given; None to pick a time."""
+        return None
