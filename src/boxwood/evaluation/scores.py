@@ -1,0 +1,119 @@
+"""Average precision, overall and by class."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from boxwood.boxes import Floats
+from boxwood.detections import Detections
+from boxwood.evaluation.matching import Comparison, Mask, Matches
+from boxwood.evaluation.protocols import rules_of
+
+SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, math.inf)}  # COCO's areas
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    """A class without objects has no scores, and no part in the means."""
+
+    objects: int
+    ap: float | None
+    ap50: float | None
+    recall: float | None  # the share of objects found at any score, averaged over the same IoUs as `ap`
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Fractions from 0 to 1, as means over the classes that have objects; 0 if none has."""
+
+    protocol: str
+    ious: tuple[float, ...]  # what `ap` is averaged over
+    ap: float
+    ap50: float
+    recall: float
+    per_class: dict[str, ClassScores]
+    per_size: dict[str, float | None]  # AP; empty unless asked for
+    images: int
+    objects: int
+    max_detections: int | None  # how many counted, for each picture and class
+    split: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"ious": [round(iou, 10) for iou in self.ious]}
+
+
+def score(
+    truths: Sequence[Detections],
+    found: Sequence[Detections],
+    *,
+    protocol: str = "coco",
+    iou: float | None = None,
+    by_size: bool = False,
+) -> Scores:
+    """Score each picture's detections against its truth, matching classes by name.
+
+    `iou` takes the place of the protocol's own in `ap`. Equal scores rank in the order given.
+    """
+    rules = rules_of(protocol, iou)
+    comparison = Comparison(truths, found, rules)
+    ious = rules.ious if 0.5 in rules.ious else (*rules.ious, 0.5)
+    own = slice(len(rules.ious))
+    # Each class's detections, surest first.
+    order = np.lexsort((-comparison.scores, comparison.found.labels))
+    ends = np.bincount(comparison.found.labels, minlength=len(comparison.classes)).cumsum()
+    rankings = dict(zip(comparison.classes, np.split(order, ends)[:-1], strict=True))
+
+    def by_class(matches: Matches) -> dict[str, ClassScores]:
+        counts = np.bincount(comparison.truth.labels[matches.counted], minlength=len(rankings)).tolist()
+        results = dict.fromkeys(rankings, ClassScores(0, None, None, None))
+        for (name, ranking), objects in zip(rankings.items(), counts, strict=True):
+            if objects:
+                right, wrong = matches.right[:, ranking], matches.wrong[:, ranking]
+                aps = average_precision(right, wrong, objects, rules.recalls)
+                recall = right[own].sum(axis=1).mean() / objects
+                results[name] = ClassScores(
+                    objects, float(aps[own].mean()), float(aps[ious.index(0.5)]), float(recall)
+                )
+        return results
+
+    per_class = by_class(comparison.match(ious))
+    return Scores(
+        protocol=protocol,
+        ious=rules.ious,
+        ap=_mean([each.ap for each in per_class.values()]) or 0.0,
+        ap50=_mean([each.ap50 for each in per_class.values()]) or 0.0,
+        recall=_mean([each.recall for each in per_class.values()]) or 0.0,
+        per_class=per_class,
+        per_size={
+            size: _mean([each.ap for each in by_class(comparison.match(ious, areas)).values()])
+            for size, areas in (SIZES.items() if by_size else ())
+        },
+        images=len(truths),
+        objects=sum(each.objects for each in per_class.values()),
+        max_detections=comparison.cap,
+    )
+
+
+def average_precision(right: Mask, wrong: Mask, objects: int, recalls: Sequence[float] | None) -> Floats:
+    """(T, D) outcomes of one class's detections, surest first -> (T,) AP."""
+    results = np.zeros(len(right))
+    # How many objects must be found to reach each recall, less one.
+    points = (
+        slice(objects) if recalls is None else np.searchsorted(np.arange(1, objects + 1) / objects, recalls)
+    )
+    for level in range(len(right)):
+        # Precision rises only at a right detection, so those alone shape its envelope.
+        places = np.flatnonzero(right[level][right[level] | wrong[level]]) + 1
+        precision = np.zeros(objects)
+        precision[: len(places)] = np.arange(1, len(places) + 1) / places
+        envelope = np.maximum.accumulate(precision[::-1])[::-1]
+        results[level] = envelope[points].mean()
+    return results
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return sum(known) / len(known) if known else None
