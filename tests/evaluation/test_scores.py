@@ -127,7 +127,7 @@ def test_coco_equals_pycocotools(seed):
 @pytest.mark.parametrize(("objects", "cap_grows"), [(30, False), (200, True)])
 def test_many_detections_equal_pycocotools_at_the_reported_cap(objects, cap_grows, monkeypatch):
     monkeypatch.setattr(matching, "OVERLAPS_AT_ONCE", 500)
-    truths, found = scene(1, objects, detections=600)
+    truths, found = scene(1, objects, detections=2000)
     scores = score(truths, found, by_size=True)
     assert max(np.bincount(picture.labels).max() for picture in found) > scores.max_detections
     assert (scores.max_detections > 100) == cap_grows
