@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
+from boxwood.models.explanation import Explanation
+
 
 class Features(NamedTuple):
     """A batch of canvases, as the backbone saw them."""
@@ -38,3 +40,7 @@ class Head(nn.Module, ABC):
     @abstractmethod
     def detect(self, features: Features) -> Found:
         """Detections on a batch of one. This is traced into the model's graph: no branch on a tensor."""
+
+    def explain(self, features: Features, target: Target) -> Explanation:
+        """What `losses` would teach on a batch of one: the candidate boxes, and whose object is whose."""
+        raise NotImplementedError
