@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from boxwood.data.problems import Problem
 from boxwood.detections import Detections
 
 
@@ -25,3 +26,5 @@ class Dataset:
     classes: tuple[str, ...]
     samples: tuple[Sample, ...]
     splits: Mapping[str, tuple[Sample, ...]] = field(default_factory=dict)  # may overlap: train, trainval
+    category_ids: Mapping[str, int | str] = field(default_factory=dict)  # the label file's own, by name
+    problems: tuple[Problem, ...] = ()  # all that reading dropped, repaired or doubted, worst first
