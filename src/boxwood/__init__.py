@@ -4,18 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from boxwood.api.evaluate import evaluate
     from boxwood.detections import Detections
     from boxwood.errors import BoxwoodError
 
 __all__ = [
     "BoxwoodError",
     "Detections",
+    "evaluate",
 ]
 
 # Names load on first use, so that `boxwood --help` pays for none of them.
 _HOMES = {
     "BoxwoodError": "errors",
     "Detections": "detections",
+    "evaluate": "api.evaluate",
 }
 
 

@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from boxwood.cli.evaluate import evaluate
+from boxwood.cli.predict import predict
 from boxwood.errors import BoxwoodError
 
 app = typer.Typer(
@@ -14,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in ():
+for command in (predict, evaluate):
     app.command()(command)
 
 

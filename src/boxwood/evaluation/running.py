@@ -1,0 +1,106 @@
+"""Scoring a detector, or a file of detections, on one split of a data set."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from boxwood.data.classes import ClassChoice, _renames, choose_classes
+from boxwood.data.dataset import Dataset, Sample
+from boxwood.data.problems import Kind
+from boxwood.data.reading import read_dataset
+from boxwood.data.splits import evaluation_split
+from boxwood.detections import Detections
+from boxwood.errors import BoxwoodError
+from boxwood.evaluation.protocols import rules_of
+from boxwood.evaluation.results import read_detections, some
+from boxwood.evaluation.scores import Scores, score
+from boxwood.parallel import ordered_map
+from boxwood.progress import progress_bar, say
+
+if TYPE_CHECKING:
+    from boxwood.inference.detector import Detector
+
+# A score over fewer pictures than its user thinks must not pass in silence.
+LEFT_OUT = (Kind.BROKEN_LABELS, Kind.BROKEN_PICTURE, Kind.MISSING_PICTURE, Kind.UNCERTAIN_SIZE)
+
+
+def score_split(
+    source: "Detector | Path",
+    data: Path,
+    *,
+    split: str | None,
+    protocol: str,
+    iou: float | None,
+    format: str | None,
+    classes: ClassChoice | None,
+) -> Scores:
+    """`source` is a detector, or the path of a file of detections."""
+    rules_of(protocol, iou)  # refuse a bad option before the work
+    whole = read_dataset(data, format=format, need_images=not isinstance(source, Path))
+    dataset = whole if classes is None else choose_classes(whole, classes)
+    split_name, samples = evaluation_split(dataset, split)
+    if not any(len(sample.truth) for sample in samples):
+        raise BoxwoodError(f"{data} has no objects in {split_name}. Name a labelled split with --split.")
+    for kind, count in Counter(each.kind for each in whole.problems if each.kind in LEFT_OUT).items():
+        say(f"The data set has {kind.value} ({count}). `boxwood check` lists them.")
+
+    # What becomes of each of the data's classes; None drops it.
+    fates: dict[str, str | None] = {} if classes is None else dict.fromkeys(whole.classes) | _renames(classes)
+    if isinstance(source, Path):
+        found = read_detections(source, whole, evaluation_split(whole, split)[1])
+        _compare_classes(str(source), found[0].classes, fates, dataset, samples)
+    else:
+        if set(source.classes) <= set(dataset.classes):  # trained with this choice of classes already
+            fates = {}
+        _compare_classes("The model", source.classes, fates, dataset, samples)
+        found = predict_samples(source, samples)
+
+    pairs = list(zip(samples, (_renamed(each, fates) for each in found), strict=True))
+    if all(isinstance(sample.id, int) for sample in samples):
+        pairs.sort(key=lambda pair: pair[0].id or 0)  # pycocotools ranks equal scores by picture id
+    truths, found = [sample.truth for sample, _ in pairs], [each for _, each in pairs]
+    return replace(score(truths, found, protocol=protocol, iou=iou, by_size=True), split=split_name)
+
+
+def predict_samples(detector: "Detector", samples: Sequence[Sample]) -> list[Detections]:
+    """Every box that the detector gives, at any score."""
+    found = []
+    with progress_bar() as update:
+        for each in ordered_map(lambda sample: detector.predict(sample.path, threshold=0), samples):
+            found.append(each)
+            update(f"predicting, {len(found)} of {len(samples)} pictures", len(found) / len(samples))
+    return found
+
+
+def _renamed(found: Detections, fates: Mapping[str, str | None]) -> Detections:
+    if not fates:
+        return found
+    names = [fates.get(name, name) for name in found.classes]
+    kept = np.array([name is not None for name in names], dtype=bool)
+    return replace(found, classes=tuple(name or "" for name in names))[kept[found.labels]]
+
+
+def _compare_classes(
+    who: str,
+    own: Sequence[str],
+    fates: Mapping[str, str | None],
+    dataset: Dataset,
+    samples: Sequence[Sample],
+) -> None:
+    offered = [new for name in own if (new := fates.get(name, name)) is not None]
+    present = np.unique(np.concatenate([sample.truth.labels for sample in samples]))
+    wanted = [dataset.classes[label] for label in present]
+    missing = [name for name in wanted if name not in offered]
+    if missing == wanted:
+        raise BoxwoodError(
+            f"{who} shares no class with the objects of {dataset.root}: it has {some(own) or 'none'}, and they "
+            f"are {some(wanted)}. Classes are matched by name; rename the data's with --classes old=new."
+        )
+    if missing:
+        say(f"{who} has no class {some(missing)}. Each scores 0; --classes leaves them out or renames them.")
+    if extra := [name for name in offered if name not in dataset.classes]:
+        say(f"The data set has no class {some(extra)}. Detections of those are not scored.")

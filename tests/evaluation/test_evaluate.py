@@ -1,0 +1,207 @@
+import json
+import runpy
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import boxwood
+from boxwood import BoxwoodError
+from boxwood.cli.main import app
+from boxwood.data.reading import read_dataset
+
+draw_shapes = runpy.run_path(Path(__file__).parents[2] / "examples" / "draw_shapes.py")["draw_shapes"]
+SHAPES = ("circle", "square", "triangle")
+
+
+@pytest.fixture(scope="module")
+def shapes(tmp_path_factory):
+    return draw_shapes(tmp_path_factory.mktemp("shapes"), count=20)
+
+
+@pytest.fixture
+def perfect(shapes):
+    """The test split's labels as a whole COCO file of detections."""
+    content = json.loads((shapes / "test" / "_annotations.coco.json").read_text())
+    content["annotations"] = [each | {"score": 0.9} for each in content["annotations"]]
+    return content
+
+
+@pytest.fixture
+def scored(shapes, tmp_path):
+    def run(content, data=shapes, **options):
+        file = tmp_path / "found.json"
+        file.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
+        return boxwood.evaluate(None, data, detections=file, **options)
+
+    return run
+
+
+class Oracle:
+    """Finds every object, but with scores under its own threshold."""
+
+    threshold = 0.5
+
+    def __init__(self, data, names=SHAPES, classes=None):
+        self.truth = {sample.path: sample.truth for sample in read_dataset(data, classes=classes).samples}
+        self.classes = names
+
+    def predict(self, source, threshold=None):
+        truth = self.truth[source]
+        found = replace(truth, classes=self.classes, scores=np.full(len(truth), 0.01))
+        return found.above(self.threshold if threshold is None else threshold)
+
+
+def test_the_coco_sample_gives_its_published_figures_without_pictures(shared):
+    folder = shared / "scoring" / "coco"
+    scores = boxwood.evaluate(None, folder, detections=folder / "instances_val2014_fakebbox100_results.json")
+    assert (scores.ap, scores.ap50) == pytest.approx((0.504581, 0.696973), abs=5e-7)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "iou", "published"),
+    [("voc07", None, 0.8864), ("voc12", None, 0.8958), ("voc07", 0.75, 0.4924), ("voc12", 0.75, 0.5097)],
+)
+def test_the_toy_set_gives_its_published_figures(shared, protocol, iou, published):
+    toy = shared / "scoring" / "toy"
+    found = toy / "dets_coco_format" / "coco_dets.json"
+    scores = boxwood.evaluate(None, toy / "gts_coco_format", detections=found, protocol=protocol, iou=iou)
+    assert scores.ap == pytest.approx(published, abs=5e-5)
+
+
+def test_the_drawn_set_is_clean_and_repeats(shapes, tmp_path):
+    dataset = read_dataset(shapes)
+    assert (dataset.classes, dataset.problems) == (SHAPES, ())
+    assert {name: len(split) for name, split in dataset.splits.items()} == {"train": 16, "test": 4}
+    assert sum(not len(sample.truth) for sample in dataset.samples) == 1
+    again = draw_shapes(tmp_path, count=20)
+    assert (again / "test/test-004.jpg").read_bytes() == (shapes / "test/test-004.jpg").read_bytes()
+
+
+def test_a_model_is_scored_before_its_threshold_on_the_test_split(shapes):
+    scores = boxwood.evaluate(Oracle(shapes), shapes)
+    assert (scores.ap, scores.split, scores.images) == (1, "test", 4)
+
+
+def test_a_model_that_shares_no_class_is_refused_until_the_data_is_renamed(shapes):
+    model = Oracle(shapes, ("disc", "box", "wedge"))
+    with pytest.raises(BoxwoodError, match=r"shares no class.*disc.*circle"):
+        boxwood.evaluate(model, shapes)
+    assert boxwood.evaluate(model, shapes, classes="circle=disc,square=box").ap == 1
+
+
+def test_a_class_that_the_model_lacks_is_named_and_scores_zero(shapes, capsys):
+    scores = boxwood.evaluate(Oracle(shapes, ("circle", "square", "wedge")), shapes, split="train")
+    assert scores.ap == pytest.approx(2 / 3)
+    warnings = capsys.readouterr().err
+    assert "no class triangle" in warnings and "no class wedge" in warnings
+
+
+@pytest.mark.parametrize("choice", ["square", "circle=any,square=any,triangle=any", "circle=square"])
+def test_chosen_classes_apply_to_both_sides(shapes, perfect, scored, choice):
+    assert scored(perfect, classes=choice).ap == 1
+    assert scored(perfect["annotations"], classes=choice).ap == 1
+    assert boxwood.evaluate(Oracle(shapes), shapes, classes=choice).ap == 1
+    trained_so = Oracle(shapes, read_dataset(shapes, classes=choice).classes, choice)
+    assert boxwood.evaluate(trained_so, shapes, classes=choice).ap == 1
+
+
+def test_a_whole_file_is_matched_by_names_and_not_ids(perfect, scored):
+    for image in perfect["images"]:
+        image.update(id=5 - image["id"], file_name="C:\\old\\" + image["file_name"].upper())
+    for category in perfect["categories"]:
+        category["id"] = 3 - category["id"]
+    for each in perfect["annotations"]:
+        each.update(image_id=5 - each["image_id"], category_id=3 - each["category_id"])
+    assert scored(perfect).ap == 1
+
+
+def test_a_results_list_may_have_a_byte_order_mark_and_quoted_numbers(perfect, scored):
+    results = [each | {"image_id": str(each["image_id"]), "score": "0.9"} for each in perfect["annotations"]]
+    assert scored(b"\xef\xbb\xbf" + json.dumps(results).encode()).ap == 1
+    assert scored([]).ap == 0
+
+
+def test_data_without_ids_is_matched_by_file_and_class_name(shared, scored):
+    data = shared / "voc-sample"
+    results = [
+        {"image_id": int(sample.path.stem), "category_id": name, "bbox": [x, y, r - x, b - y], "score": 1}
+        for sample in read_dataset(data).samples
+        for name, (x, y, r, b) in zip(sample.truth.names, sample.truth.boxes.tolist(), strict=True)
+    ]
+    assert scored(results, data, protocol="voc07").ap == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"image_id": 999}, "image_id 999"),
+        ({"category_id": 0}, r"category_id 0.*it has 1, 2, 3"),
+        ({"image_id": 16}, "No detection .* is being scored"),
+        ({"bbox": [1, 2, -3, 4]}, "detection 1 has the bbox"),
+        ({"bbox": [1, 2, 3]}, r"\$\[0\].bbox"),
+        ({"score": "nan"}, "the score nan"),
+        ({"score": None}, r"\$\[0\].score"),
+    ],
+)
+def test_a_bad_result_is_named(perfect, scored, change, message):
+    with pytest.raises(BoxwoodError, match=message):
+        scored([perfect["annotations"][0] | change])
+
+
+def test_ids_that_several_splits_use_are_not_guessed(perfect, scored):
+    with pytest.raises(BoxwoodError, match="fits both"):
+        scored(perfect["annotations"], split="all")
+
+
+def test_unknown_and_absent_pictures_of_a_whole_file_are_named(perfect, scored, capsys):
+    perfect["images"][0]["file_name"] = "stranger.jpg"
+    assert scored(perfect).ap < 1
+    warnings = capsys.readouterr().err
+    assert "stranger.jpg" in warnings and "test-001.jpg" in warnings
+    for image in perfect["images"]:
+        image["file_name"] = "x" + image["file_name"]
+    with pytest.raises(BoxwoodError, match="names no picture of the data set"):
+        scored(perfect)
+
+
+@pytest.mark.parametrize("content", [b"", b"[{", b"{}", b"\xff\xfe[\x00]\x00", b'[{"image_id": "\xe9"}]'])
+def test_a_file_that_is_not_coco_is_refused(scored, content):
+    with pytest.raises(BoxwoodError, match=r"found\.json is not a COCO file"):
+        scored(content)
+
+
+def test_exactly_one_thing_is_scored(shapes):
+    for model, detections in [(None, None), ("run", "found.json")]:
+        with pytest.raises(BoxwoodError, match="one thing to score"):
+            boxwood.evaluate(model, shapes, detections=detections)
+
+
+def test_out_spares_the_data_set_and_a_runs_own_metrics(shapes, perfect, scored, tmp_path):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    (tmp_path / "link").symlink_to(data)
+    for labels, out in [
+        (data, data / "a"),
+        (data, tmp_path / "link"),
+        (data / "test/_annotations.coco.json", data / "test"),
+    ]:
+        with pytest.raises(BoxwoodError, match="part of the data set"):
+            scored(perfect, labels, out=out)
+    assert not list(data.rglob("metrics.json"))
+    (tmp_path / "metrics.json").write_text('{"ap": 0.5, "seconds": {}}')
+    with pytest.raises(BoxwoodError, match="was not written by"):
+        scored(perfect, out=tmp_path)
+
+
+def test_the_command_prints_a_table_or_json_and_writes_metrics(shapes, perfect, tmp_path):
+    (tmp_path / "found.json").write_text(json.dumps(perfect))
+    command = ["evaluate", str(shapes), "--detections", str(tmp_path / "found.json"), "--out", str(tmp_path)]
+    rows = [line.split() for line in CliRunner().invoke(app, command).stdout.splitlines()]
+    assert ["All", "classes", str(len(perfect["annotations"])), "100.0", "100.0", "100.0"] in rows
+    assert set(SHAPES) <= {row[0] for row in rows if row}
+    printed = json.loads(CliRunner().invoke(app, [*command, "--json", "--protocol", "voc12"]).stdout)
+    assert printed == json.loads((tmp_path / "metrics.json").read_text())
+    assert (printed["protocol"], printed["ap"], printed["per_class"]["circle"]["ap50"]) == ("voc12", 1, 1)
