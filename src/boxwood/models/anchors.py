@@ -29,7 +29,7 @@ def cell_sides(feature_map: Tensor, size: tuple[int, int]) -> Tensor:
 
 
 def tile(points: Tensor, half_sides: Tensor) -> Tensor:
-    """(P, 2) centres, (S, 2) shapes -> (P * S, 4) every shape at every point, in the order of `per_anchor`."""
+    """(P, 2) centres, (S, 2) shapes -> (P * S, 4) every shape at every point, ordered as `per_anchor`."""
     return torch.cat([points[:, None] - half_sides, points[:, None] + half_sides], dim=-1).reshape(-1, 4)
 
 

@@ -54,8 +54,9 @@ class TimmBackbone(Backbone):
         pretrained: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        self.body: Any = (create_pretrained(name) if pretrained is None else pretrained).eval()
-        self.normalise = Normalise(self.body.pretrained_cfg["mean"], self.body.pretrained_cfg["std"])
+        body: Any = create_pretrained(name) if pretrained is None else pretrained
+        self.body = body.eval()
+        self.normalise = Normalise(body.pretrained_cfg["mean"], body.pretrained_cfg["std"])
         self.body.requires_grad_(trained_from is not None)
         with torch.enable_grad():
             maps = _probe(self.body)

@@ -45,7 +45,7 @@ class BoxCoder:
 def decode_within_cell(outputs: Tensor, anchors: Tensor, cell_sides: Tensor) -> Tensor:
     """The grid's coder: a centre moves by at most half a cell, and a side changes by at most half.
 
-    `outputs` is (..., A, 4), `anchors` (A, 4) and `cell_sides` (A, 2). Most boxes have no code, so there is
+    `outputs` is (..., A, 4), `anchors` (A, 4) and `cell_sides` (2,). Most boxes have no code, so there is
     no inverse, and the loss compares decoded corners.
     """
     centres, sides = centres_and_sides(anchors)
