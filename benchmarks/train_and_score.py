@@ -65,6 +65,21 @@ def as_coco(samples: Sequence[Sample], classes: Sequence[str]) -> dict[str, Any]
     return {"info": {}, "images": images, "annotations": annotations, "categories": categories}
 
 
+def training_copy(samples: Sequence[Sample], classes: Sequence[str], folder: Path) -> Path:
+    """A COCO file beside links to its pictures alone, so that training cannot see the test split."""
+    content = as_coco(samples, classes)
+    folder.mkdir()
+    for image, sample in zip(content["images"], samples, strict=True):
+        link = folder / sample.path.name
+        if link.exists():
+            link = link.with_stem(f"{link.stem}-{image['id']}")
+        link.symlink_to(sample.path.absolute())
+        image["file_name"] = link.name
+    labels = folder / "labels.json"
+    labels.write_text(json.dumps(content), encoding="utf-8")
+    return labels
+
+
 def train(labels: Path, run: Path, arguments: Sequence[str]) -> Figures:
     """Run `boxwood train` with an empty cache, and measure it from start to exit."""
     with tempfile.TemporaryDirectory() as cache:
@@ -162,10 +177,7 @@ def main(arguments: list[str]) -> None:
         runs = []
         for seed in range(options.seeds):
             with tempfile.TemporaryDirectory() as scratch:
-                # Training is handed its own pictures alone, so it cannot validate on the test split.
-                labels = Path(scratch, "data", "labels.json")
-                labels.parent.mkdir()
-                labels.write_text(json.dumps(as_coco(training, dataset.classes)), encoding="utf-8")
+                labels = training_copy(training, dataset.classes, Path(scratch, "data"))
                 run = (options.keep or Path(scratch)) / f"{name}-{seed}"
                 figures = train(labels, run, ["--seed", str(seed), *extra])
                 runs.append(figures | score(run, as_coco(test, dataset.classes)))

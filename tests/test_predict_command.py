@@ -7,10 +7,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from boxwood import Detections
 from boxwood.cli.main import main
+from boxwood.images import open_image
 
 
 class TwoBoxes:
@@ -80,6 +81,15 @@ def test_drawings_mirror_the_folder_and_can_be_made_again(predict):
         assert widths("out") == {"x.jpg": 100, "x.png": 101, "x.tif.jpg": 102, "deep/x.jpg": 103}
     with Image.open("out/x.png") as drawing:
         assert drawing.getpixel((25, 50)) != (255, 255, 255)
+
+
+@pytest.mark.parametrize("name", ["x.jpg", "x.png"])
+def test_a_turned_picture_is_reported_and_drawn_upright(predict, name):
+    turned = Image.Exif()
+    turned[ExifTags.Base.Orientation] = 6
+    Image.new("L", (100, 60)).save(name, exif=turned)
+    line = json.loads(predict(name, "--out", "out", "--json").out)
+    assert (line["width"], line["height"]) == open_image(f"out/{name}").size == (60, 100)
 
 
 def test_inputs_of_one_name_stay_apart(predict):

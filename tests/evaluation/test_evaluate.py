@@ -155,6 +155,8 @@ def test_a_bad_result_is_named(perfect, scored, change, message):
 def test_ids_that_several_splits_use_are_not_guessed(perfect, scored):
     with pytest.raises(BoxwoodError, match="fits both"):
         scored(perfect["annotations"], split="all")
+    with pytest.raises(BoxwoodError, match="made for another"):
+        scored([perfect["annotations"][0] | {"image_id": id} for id in (1, 16)])
 
 
 def test_unknown_and_absent_pictures_of_a_whole_file_are_named(perfect, scored, capsys):

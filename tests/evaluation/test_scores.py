@@ -1,6 +1,7 @@
 import contextlib
 import io
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -176,6 +177,12 @@ def test_a_crowd_absorbs_detections_but_not_those_of_an_object_inside_it(protoco
     truth = boxes_of([[0, 0, 100, 100], [1, 0, 11, 10]], crowd=[True, False])
     found = boxes_of(row_of(3), [0.1, 0.9, 0.8])
     assert score([truth], [found], protocol=protocol).ap50 == 1
+
+
+def test_sizes_go_by_the_stated_area_or_else_the_boxs():
+    truth = replace(boxes_of(row_of(2)), areas=np.array([np.nan, 2000]))
+    scores = score([truth], [boxes_of(row_of(1), [1])], by_size=True)
+    assert scores.per_size == {"small": 1, "medium": 0, "large": None}
 
 
 def test_classes_are_matched_by_name():

@@ -98,7 +98,8 @@ class Comparison:
         edges = np.arange(picture_count + 1)
         truth_spans = pairwise(np.searchsorted(self.truth_pictures, edges).tolist())
         found_spans = pairwise(np.searchsorted(self.found_pictures, edges).tolist())
-        pairs = [(np.zeros(0, dtype=np.int64), np.zeros(0, dtype=np.int64), np.zeros(0))]
+        none = np.zeros(0, dtype=np.int64)
+        pairs: list[tuple[Indices, Indices, Floats]] = [(none, none, np.zeros(0))]
         for (first_box, last_box), (first, last) in zip(truth_spans, found_spans, strict=True):
             if first_box == last_box:
                 continue
@@ -154,10 +155,16 @@ def _flatten(pictures: Sequence[Detections], classes: tuple[str, ...]) -> tuple[
         np.concatenate([np.ones(len(part)) if part.scores is None else part.scores for part in parts]),
         np.concatenate([_flags(part.difficult, len(part)) for part in parts]),
         np.concatenate([_flags(part.crowd, len(part)) for part in parts]),
-        np.concatenate([area(part.boxes) if part.areas is None else part.areas for part in parts]),
+        np.concatenate([_areas(part) for part in parts]),
     )
     known = flat.labels >= 0
     return flat[known], np.repeat(np.arange(len(parts)), [len(part) for part in parts])[known]
+
+
+def _areas(part: Detections) -> Floats:
+    """The stated areas, and the box's own where none is stated."""
+    own = area(part.boxes)
+    return own if part.areas is None else np.where(np.isnan(part.areas), own, part.areas)
 
 
 def _flags(values: Mask | None, count: int) -> Mask:

@@ -132,7 +132,7 @@ def _pictures_by_id(
     scored = defaultdict(list)
     for sample in samples:
         scored[sample_key(sample)].append(sample)
-    known = set(map(sample_key, dataset.samples))
+    others = {sample_key(sample) for sample in set(dataset.samples) - set(samples)}
     pictures: dict[str, Sample | None] = {}
     for id in sorted(ids):
         fitting = scored[key(id)] or scored[key(id.rpartition("/")[2])]
@@ -141,8 +141,15 @@ def _pictures_by_id(
                 f"{path}: image_id {id} fits both {fitting[0].path} and {fitting[1].path}. "
                 "Name one split with --split, or give a whole COCO file, which is matched by name."
             )
-        if fitting or key(id) in known:
+        if fitting or key(id) in others:
             pictures[id] = fitting[0] if fitting else None
+    if any(sample and key(id) in others for id, sample in pictures.items()):
+        if None in pictures.values():
+            raise BoxwoodError(
+                f"{path} has ids from outside the split being scored, and the splits share ids, so it seems "
+                "made for another. Name its split with --split."
+            )
+        say(f"Several splits use the picture ids in {path}. If it was made for another, give --split.")
     return pictures
 
 

@@ -97,8 +97,8 @@ def _compare_classes(
     missing = [name for name in wanted if name not in offered]
     if missing == wanted:
         raise BoxwoodError(
-            f"{who} shares no class with the objects of {dataset.root}: it has {some(own) or 'none'}, and they "
-            f"are {some(wanted)}. Classes are matched by name; rename the data's with --classes old=new."
+            f"{who} shares no class with the objects of {dataset.root}: it has {some(own) or 'none'}, "
+            f"and they are {some(wanted)}. Classes match by name; rename the data's with --classes old=new."
         )
     if missing:
         say(f"{who} has no class {some(missing)}. Each scores 0; --classes leaves them out or renames them.")

@@ -36,7 +36,7 @@ def _written_name(name: str, label: int) -> str:
 
 
 def draw(image: Image.Image, found: Detections) -> Image.Image:
-    """A copy of an RGB picture with every box outlined in its class's colour, and named where there is room."""
+    """A copy of an RGB picture with every box outlined in its class's colour, named where there is room."""
     canvas = image.copy()
     pen = ImageDraw.Draw(canvas)
     scale = math.sqrt(image.width * image.height)  # lines and text keep their look at any resolution

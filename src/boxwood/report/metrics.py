@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.cells import cell_len
 
 from boxwood.errors import BoxwoodError
-from boxwood.evaluation.scores import Scores
+from boxwood.evaluation.scores import ClassScores, Scores
 from boxwood.files import written_whole
 from boxwood.inference.outputs import lies_in
 
@@ -17,10 +17,11 @@ def table(scores: Scores) -> str:
     """Percentages for each class that has objects, and their means."""
     first, last = scores.ious[0], scores.ious[-1]
     ious = f"{first:g}" if first == last else f"{first:g} to {last:g}"
-    listed = [(name, each) for name, each in scores.per_class.items() if each.objects]
+    listed: list[tuple[str, ClassScores | Scores]] = [*scores.per_class.items(), ("All classes", scores)]
     rows = [["Class", "Objects", "AP", "AP50", "Recall"]] + [
         [name, str(each.objects), *map(_percent, (each.ap, each.ap50, each.recall))]
-        for name, each in [*listed, ("All classes", scores)]
+        for name, each in listed
+        if each.objects
     ]
     width = max(cell_len(row[0]) for row in rows)
     lines = [
