@@ -31,10 +31,8 @@ def selective_search(image: Image.Image, size: int) -> Floats:
 def _cached_regions(pixels: NDArray[np.uint8]) -> NDArray[np.uint16]:
     key = hashlib.sha256(repr((pixels.shape, SEGMENT_SCALES, BLUR)).encode() + pixels.tobytes())
     path = cache_folder() / "proposals" / f"{key.hexdigest()[:32]}.npy"
-    regions: NDArray[np.uint16]
     with suppress(OSError, ValueError, EOFError):  # not there, or damaged
-        regions = np.load(path)
-        return regions
+        return np.asarray(np.load(path), dtype=np.uint16)
     regions = _regions(pixels)
     with written_whole(path) as scratch:
         np.save(scratch, regions)
