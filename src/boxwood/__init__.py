@@ -5,20 +5,29 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from boxwood.api.evaluate import evaluate
+    from boxwood.api.load import load
+    from boxwood.api.train import train
     from boxwood.detections import Detections
     from boxwood.errors import BoxwoodError
+    from boxwood.inference.detector import Detector
 
 __all__ = [
     "BoxwoodError",
     "Detections",
+    "Detector",
     "evaluate",
+    "load",
+    "train",
 ]
 
 # Names load on first use, so that `boxwood --help` pays for none of them.
 _HOMES = {
     "BoxwoodError": "errors",
     "Detections": "detections",
+    "Detector": "inference.detector",
     "evaluate": "api.evaluate",
+    "load": "api.load",
+    "train": "api.train",
 }
 
 

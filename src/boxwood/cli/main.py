@@ -6,6 +6,7 @@ import typer
 
 from boxwood.cli.evaluate import evaluate
 from boxwood.cli.predict import predict
+from boxwood.cli.train import train
 from boxwood.errors import BoxwoodError
 
 app = typer.Typer(
@@ -16,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (predict, evaluate):
+for command in (train, predict, evaluate):
     app.command()(command)
 
 

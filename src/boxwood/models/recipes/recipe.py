@@ -1,6 +1,7 @@
 """What a recipe settles. The trainer knows recipes through this alone."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
@@ -29,6 +30,7 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     learning_rate: Positive
     # With a frozen backbone, the most views of each picture to cache. Otherwise every epoch draws a new one.
     views: Count | None
+    gradient_limit: Positive | None = None  # a step's gradients are scaled down to this norm
 
     def planned(self, samples: Sequence[Sample], affordable_flops: float | None) -> Self:
         """With whatever was left open settled, from the training pictures and the work that time allows."""
@@ -41,6 +43,10 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def network(self, classes: Sequence[str]) -> Network:
         """The pretrained backbone and an untrained head."""
         raise NotImplementedError
+
+    def starting_weights(self) -> Path | None:
+        """A file of trained weights that the head starts from, unless the user names another."""
+        return None
 
     def resizing(self) -> Resizing:
         """How a picture is put on the canvas for prediction."""

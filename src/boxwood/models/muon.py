@@ -1,0 +1,56 @@
+"""Muon (Jordan et al. 2024) for a head's inner convolutions, and AdamW for the rest.
+
+`torch.optim.Muon` takes only two-dimensional weights, and computes in bfloat16 even on processors that
+must emulate it.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from boxwood.models.arithmetic import fastest_float
+
+MOMENTUM = 0.9
+# The quintic whose repeated use takes every singular value to about 1.
+POLYNOMIAL = (3.4445, -4.7750, 2.0315)
+ITERATIONS = 4
+
+
+class Muon(torch.optim.AdamW):
+    def __init__(
+        self, inner: Iterable[Tensor], other: Iterable[Tensor], *, rate: float, decay: float
+    ) -> None:
+        super().__init__(other, lr=rate, betas=(0.9, 0.99), weight_decay=0, fused=True)
+        self.inner = list(inner)
+        self.momenta = [torch.zeros_like(weight) for weight in self.inner]
+        self.decay = decay
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:
+        super().step()
+        rate = self.param_groups[0]["lr"]
+        for weight, momentum in zip(self.inner, self.momenta, strict=True):
+            assert weight.grad is not None
+            momentum.lerp_(weight.grad, 1 - MOMENTUM)
+            # (outputs, kernel rows, kernel columns, inputs) is how channels-last weights lie in memory.
+            ahead = weight.grad.lerp(momentum, MOMENTUM).permute(0, 2, 3, 1)
+            update = _orthogonalised(ahead.flatten(1))
+            size = 0.2 * max(update.shape) ** 0.5  # as large as AdamW's steps, so that one rate serves both
+            weight.mul_(1 - rate * self.decay).sub_(
+                update.reshape(ahead.shape).permute(0, 3, 1, 2), alpha=rate * size
+            )
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonalised(matrix.T).T
+    linear, cubic, quintic = POLYNOMIAL
+    matrix = (matrix / (matrix.norm() + 1e-12)).to(fastest_float(matrix.device))
+    for _ in range(ITERATIONS):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(
+            matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear
+        )
+    return matrix

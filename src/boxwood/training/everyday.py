@@ -1,0 +1,25 @@
+"""The model that needs no training: `auto`'s shipped head, on its backbones."""
+
+import hashlib
+from importlib.metadata import version
+from pathlib import Path
+
+from boxwood.files import cache_folder
+
+SETTINGS = {"size": 320, "meaning_size": 320, "aspect": 1.2, "detections": 300}
+THRESHOLD = 0.4
+
+
+def everyday_model() -> Path:
+    """Put together once, and kept in the cache, so that later calls need no torch."""
+    head = Path(__file__).parents[1] / "models" / "recipes" / "auto_head.safetensors"
+    digest = hashlib.sha256(version("boxwood").encode() + head.read_bytes()).hexdigest()[:16]
+    path = cache_folder() / f"everyday-{digest}.safetensors"
+    if not path.exists():
+        from boxwood.models.inheritance import read_inheritance
+        from boxwood.models.recipes.catalog import make_recipe
+        from boxwood.training.assembly import Assembly
+
+        inheritance = read_inheritance(head)
+        Assembly(make_recipe("auto", SETTINGS), inheritance.classes, inheritance).save(path, THRESHOLD)
+    return path

@@ -1,0 +1,71 @@
+"""What a network is shown: one view of one picture."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from boxwood.boxes import Floats, clip, sides
+from boxwood.data.dataset import Sample
+from boxwood.images import open_image
+from boxwood.models.heads.head import Target
+from boxwood.models.recipes.recipe import Recipe
+from boxwood.views import View
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    """A sample, with what is worked out once for all its views."""
+
+    sample: Sample
+    digest: bytes  # of the file's content, so that renaming or relabelling it changes nothing
+    proposals: Floats | None
+
+    @classmethod
+    def of(cls, sample: Sample, recipe: Recipe) -> "Picture":
+        with sample.path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").digest()
+        proposer = recipe.proposer()
+        return cls(sample, digest, proposer.propose(sample.path).astype(np.float32) if proposer else None)
+
+    def plain(self, recipe: Recipe) -> "Example":
+        """As prediction sees it."""
+        return Example(self, recipe.resizing().view(self.sample.width, self.sample.height))
+
+    def augmented(self, recipe: Recipe, index: int) -> "Example":
+        """The same in every run, so that its features can be found again."""
+        random = np.random.default_rng([int.from_bytes(self.digest[:8]), index])
+        return Example(self, recipe.training_view(self.sample, index, random))
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    picture: Picture
+    view: View
+
+    def pixels(self) -> NDArray[np.uint8]:
+        sample = self.picture.sample
+        on_canvas = sides(self.view.to_canvas(np.array([[0.0, 0.0, sample.width, sample.height]])))
+        # Twice what the canvas shows, so that a reduced decoding looks like the whole one that prediction uses.
+        image = open_image(sample.path, at_least=max(1, round(2 * float(on_canvas.min()))))
+        return self.view.render(image, (sample.width, sample.height))
+
+    def target(self, device: torch.device) -> Target:
+        """The objects whose centres are on the canvas. A crowd is not one object, and is left out."""
+        truth = self.picture.sample.truth
+        boxes = self.view.to_canvas(truth.boxes)
+        centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+        kept = ((centres >= 0) & (centres < self.view.canvas) & (sides(boxes) > 0)).all(axis=1)
+        if truth.crowd is not None:
+            kept &= ~truth.crowd
+        boxes = clip(boxes[kept], *self.view.canvas)
+        return Target(
+            torch.from_numpy(boxes).float().to(device), torch.from_numpy(truth.labels[kept]).to(device)
+        )
+
+    def proposals(self, device: torch.device) -> Tensor:
+        assert self.picture.proposals is not None
+        return torch.from_numpy(self.view.to_canvas(self.picture.proposals)).float().to(device)

@@ -1,0 +1,45 @@
+"""The opening of a run: all that can be read and refused before torch's seconds of importing."""
+
+from pathlib import Path
+
+from boxwood.data.checks import summary
+from boxwood.data.classes import ClassChoice
+from boxwood.data.reading import read_dataset
+from boxwood.data.splits import training_split
+from boxwood.errors import BoxwoodError
+from boxwood.progress import duration, say
+from boxwood.training.clock import Clock
+from boxwood.training.record import Record
+from boxwood.training.request import Request
+from boxwood.training.run_folder import run_folder
+
+
+def start(
+    request: Request,
+    data: Path,
+    out: Path | None,
+    *,
+    format: str | None,
+    classes: ClassChoice | None,
+    overwrite: bool,
+    started: float,
+) -> Record:
+    clock = Clock(started, request.seconds)
+    with clock.stage("reading"):
+        dataset = read_dataset(data, format=format, classes=classes)
+        out = run_folder(out, data, dataset, overwrite=overwrite)
+        split = training_split(dataset, request.train_split, request.seed)
+    if not any(sample.truth for sample in split.train):
+        raise BoxwoodError(
+            f"{data} has no boxes on its training pictures. Label some, or name another --train-split."
+        )
+    say("\n".join(summary(dataset)))
+    say(f"Training on {split.description}" + (f"; {duration(clock.left())} left." if clock.timed else "."))
+
+    with clock.stage("imports"):
+        from boxwood.training.run import run
+
+    record = run(request, dataset.classes, split, out, clock)
+    record.write()
+    say("\n".join(record.closing_lines((split.validation or split.train)[0].path.parent)))
+    return record
