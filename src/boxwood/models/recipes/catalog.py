@@ -9,8 +9,6 @@ from boxwood.errors import BoxwoodError
 from boxwood.models.recipes.auto import Auto
 from boxwood.models.recipes.fast_rcnn import FastRcnn
 from boxwood.models.recipes.faster_rcnn import FasterRcnn
-from boxwood.models.recipes.fast_rcnn import FastRcnn
-from boxwood.models.recipes.faster_rcnn import FasterRcnn
 from boxwood.models.recipes.recipe import Recipe
 from boxwood.models.recipes.retinanet import RetinaNet
 from boxwood.models.recipes.ssd300 import Ssd300
@@ -25,8 +23,6 @@ RECIPES: tuple[type[Recipe], ...] = (
     SsdMulti,
     Ssd300,
     RetinaNet,
-    FastRcnn,
-    FasterRcnn,
 )
 
 
