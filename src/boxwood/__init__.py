@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from boxwood.api.evaluate import evaluate
+    from boxwood.api.explain import explain
     from boxwood.api.load import load
     from boxwood.api.train import train
     from boxwood.detections import Detections
@@ -16,6 +17,7 @@ __all__ = [
     "Detections",
     "Detector",
     "evaluate",
+    "explain",
     "load",
     "train",
 ]
@@ -26,6 +28,7 @@ _HOMES = {
     "Detections": "detections",
     "Detector": "inference.detector",
     "evaluate": "api.evaluate",
+    "explain": "api.explain",
     "load": "api.load",
     "train": "api.train",
 }

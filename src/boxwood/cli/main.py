@@ -5,6 +5,7 @@ import sys
 import typer
 
 from boxwood.cli.evaluate import evaluate
+from boxwood.cli.explain import explain
 from boxwood.cli.predict import predict
 from boxwood.cli.train import train
 from boxwood.errors import BoxwoodError
@@ -17,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (train, predict, evaluate):
+for command in (train, predict, evaluate, explain):
     app.command()(command)
 
 

@@ -10,14 +10,14 @@ from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
-from torch.optim import Adam, Optimizer
 
 from boxwood.models.backbones import TimmBackbone
 from boxwood.models.heads.grid import GridHead
 from boxwood.models.losses import Focal
 from boxwood.models.matching import Matcher
 from boxwood.models.network import Network
-from boxwood.models.recipes.recipe import Count, Fraction, Pixels, Positive, Recipe
+from boxwood.models.recipes.recipe import Count, Fraction, Pixels, Positive
+from boxwood.models.recipes.stepped import SteppedRecipe
 from boxwood.views import FixedCanvas, Resizing
 
 EPOCHS = 5
@@ -26,7 +26,7 @@ Zooms = Annotated[tuple[Positive, ...], Meta(min_length=1)]
 Shapes = Annotated[tuple[tuple[Positive, Positive], ...], Meta(min_length=1)]
 
 
-class SsdGrid(Recipe, frozen=True, kw_only=True):
+class SsdGrid(SteppedRecipe, frozen=True, kw_only=True):
     name: ClassVar[str] = "ssd-grid"
 
     # The network: the backbone's 7 × 7 map, three blocks, and one more that halves it to the grid.
@@ -48,8 +48,14 @@ class SsdGrid(Recipe, frozen=True, kw_only=True):
     gamma: Positive = 1
     box_weight: Positive = 100
 
+    # Adam with its defaults, at one rate throughout.
+    solver: Literal["sgd", "adam"] = "adam"
     batch: Count = 16
     learning_rate: Positive = 0.001
+    weight_decay: Fraction = 0
+    gradient_limit: Positive | None = None
+    steps: Count | None = None  # None for five epochs
+    drops: tuple[Fraction, ...] = ()
     views: Count | None = 1  # no augmentation; 2 adds the mirror image
 
     nms_iou: Fraction = 0.45
@@ -74,8 +80,5 @@ class SsdGrid(Recipe, frozen=True, kw_only=True):
     def resizing(self) -> Resizing:
         return FixedCanvas(self.size, self.size)
 
-    def optimizer(self, network: Network) -> Optimizer:
-        return Adam(network.trainable(), self.learning_rate, fused=True)
-
     def default_steps(self, picture_count: int) -> int:
-        return EPOCHS * math.ceil(picture_count / self.batch)
+        return self.steps or EPOCHS * math.ceil(picture_count / self.batch)

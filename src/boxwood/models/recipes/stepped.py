@@ -1,4 +1,4 @@
-"""The way most papers train: SGD with momentum, at a rate that drops tenfold at set points."""
+"""The way most papers train: at a steady rate that drops tenfold at set points."""
 
 from typing import Annotated, Literal
 
@@ -6,7 +6,7 @@ from msgspec import Meta
 from torch.optim import SGD, AdamW, Optimizer
 
 from boxwood.models.network import Network
-from boxwood.models.recipes.recipe import Count, Fraction, Recipe
+from boxwood.models.recipes.recipe import Count, Fraction, Positive, Recipe
 
 
 class SteppedRecipe(Recipe, frozen=True, kw_only=True):
@@ -14,10 +14,12 @@ class SteppedRecipe(Recipe, frozen=True, kw_only=True):
     solver: Literal["sgd", "adam"] = "sgd"
     momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.9
     weight_decay: Fraction = 0.0005
-    steps: Count
+    steps: Count | None
     # Shares of the run, so that a shorter one keeps the schedule's shape.
     drops: tuple[Fraction, ...]
     warm_up: Fraction = 0
+    # In no paper. Backbones differ in the scale of their features, and on some the first steps diverge.
+    gradient_limit: Positive | None = 10
 
     def optimizer(self, network: Network) -> Optimizer:
         weights = network.trainable()
@@ -30,5 +32,5 @@ class SteppedRecipe(Recipe, frozen=True, kw_only=True):
         rising = 0.1 + 0.9 * progress / self.warm_up if progress < self.warm_up else 1
         return rising * 0.1 ** sum(progress >= drop for drop in self.drops)
 
-    def default_steps(self, picture_count: int) -> int:
+    def default_steps(self, picture_count: int) -> int | None:
         return self.steps
