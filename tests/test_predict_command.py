@@ -17,6 +17,7 @@ from boxwood.images import open_image
 class TwoBoxes:
     classes = ("cat", "dog")
     threshold = 0.5
+    needs_path = False
 
     def predict(self, source, threshold=None):
         boxes = np.array([[10, 20, 40, 50], [0, 0, 8, 8]], dtype=np.float32)

@@ -1,13 +1,17 @@
 """The region recipes on real backbones."""
 
+import json
+
 import msgspec
 import numpy as np
 import pytest
 import torch
+from PIL import Image, ImageDraw
 
-from boxwood.data.dataset import Sample
-from boxwood.detections import Detections
+import boxwood
 from boxwood.errors import BoxwoodError
+from boxwood.inference.batches import run_jobs
+from boxwood.inference.outputs import Job
 from boxwood.inference.runtime import PIXELS, PROPOSALS, open_session
 from boxwood.models.graph import Graphs, weights_of
 from boxwood.models.heads.head import Features, Target
@@ -61,14 +65,6 @@ def test_input_sizes():
     assert FastRcnn(size=None).resizing().view(1600, 1200).canvas == (1600, 1200)
 
 
-def test_a_planned_recipe_holds_no_path(tmp_path):
-    (tmp_path / "own.json").write_text('{"a.jpg": [[1, 2, 3, 4]]}')
-    sample = Sample(tmp_path / "images" / "a.jpg", 10, 10, Detections.empty(CLASSES))
-    recipe = FastRcnn(proposals=str(tmp_path / "own.json")).planned([sample], None)
-    assert tmp_path.name not in msgspec.json.encode([recipe, recipe.proposer()]).decode()
-    assert recipe.proposer().propose(sample.path).tolist() == [[1, 2, 3, 4]]
-
-
 @pytest.mark.parametrize(
     ("recipe", "cases"),
     [
@@ -98,3 +94,48 @@ def test_the_traced_graph_equals_torch(recipe, cases):
         assert found.shape == expected.shape
         distances = np.abs(found[:, None] - expected).max(axis=2)
         assert all((distances.min(axis=axis, initial=1) < 2e-3).all() for axis in (0, 1))
+
+
+@pytest.fixture
+def labels(tmp_path):
+    """Four pictures, each of a red and a blue block."""
+    folder, random = tmp_path / "blocks", np.random.default_rng(0)
+    folder.mkdir()
+    rows = ["filename,class,xmin,ymin,xmax,ymax"]
+    for index in range(4):
+        image = Image.fromarray(random.integers(100, 140, (96, 128, 3), dtype=np.uint8))
+        for colour, left in zip(random.permutation(["red", "blue"]), (4, 68), strict=True):
+            x, y = left + random.integers(10), random.integers(40)
+            box = [x, y, x + random.integers(32, 48), y + random.integers(32, 52)]
+            ImageDraw.Draw(image).rectangle(box, fill=str(colour))
+            rows.append(",".join(map(str, [f"{index}.png", colour, *box])))
+        image.save(folder / f"{index}.png")
+    (folder / "labels.csv").write_text("\n".join(rows))
+    return folder / "labels.csv"
+
+
+@pytest.mark.parametrize(
+    ("model", "epochs", "settings"),
+    [("fast-rcnn", 30, {}), ("faster-rcnn", 40, {"frozen": True, "regions": 32, "learning_rate": 0.003})],
+)
+def test_a_handful_of_pictures_is_learnt(tmp_path, labels, model, epochs, settings):
+    detector = boxwood.train(
+        labels, out=tmp_path / "run", model=model, backbone=RESNET, size=96, epochs=epochs, settings=settings
+    )
+    assert boxwood.evaluate(detector, labels).ap50 > 0.95
+
+
+def test_own_proposals_serve_training_and_prediction_and_leave_no_path_in_the_model(tmp_path, labels):
+    own = labels.with_name("own.json")
+    own.write_text(json.dumps({f"{index}.png": [[10, 20, 50, 60 + index]] for index in range(4)}))
+    settings = {"proposals": str(own), "size": None, "frozen": True, "refine": False}
+    detector = boxwood.train(
+        labels, out=tmp_path / "run", model="fast-rcnn", backbone=RESNET, epochs=1, settings=settings
+    )
+    assert tmp_path.name.encode() not in detector.path.read_bytes()
+    picture = labels.with_name("3.png")
+    [prediction] = run_jobs(detector, [Job(picture, None)], threshold=0, progress=False)
+    assert prediction.found.boxes.tolist() == [[10, 20, 50, 63]] * 2
+    assert detector.predict(picture, 0, proposals=[[1, 2, 30, 40]]).boxes.tolist() == [[1, 2, 30, 40]] * 2
+    with pytest.raises(BoxwoodError, match="rows of four"):
+        detector.predict(picture, proposals=[1, 2, 30, 40])

@@ -58,7 +58,7 @@ def run_jobs(
             image = open_image(job.picture)
         except BoxwoodError as error:
             return error
-        found = detector.predict(image, threshold=threshold)
+        found = detector.predict(job.picture if detector.needs_path else image, threshold=threshold)
         if job.drawing:
             save_drawing(draw(image, found), job.drawing)
         return Prediction(job.picture, image.width, image.height, found)

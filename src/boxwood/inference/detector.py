@@ -12,6 +12,7 @@ from boxwood.images import ImageSource, open_image
 from boxwood.inference.model_file import read_model
 from boxwood.inference.runtime import DETECTIONS, PIXELS, PROPOSALS, open_session
 from boxwood.parallel import usable_cores
+from boxwood.proposals.listed import checked_boxes
 from boxwood.views import View
 
 
@@ -24,6 +25,8 @@ class Detector:
         self.description = model.description
         self.classes = model.description.classes
         self.threshold = model.description.threshold
+        # Whether it looks proposals up by the picture's file name, which a decoded picture does not have.
+        self.needs_path = bool(model.description.proposer and model.description.proposer.file)
         self._session = open_session(model.graph, model.weights, threads=min(usable_cores(), 8))
 
     def predict(
@@ -40,7 +43,10 @@ class Detector:
         view = self.description.preprocessing.view(*image.size)
         inputs: dict[str, NDArray[np.generic]] = {PIXELS: view.render(image)[None]}
         if proposer := self.description.proposer:
-            regions = proposer.propose(source) if proposals is None else np.asarray(proposals, dtype=float)
+            if proposals is None:
+                regions = proposer.propose(source if self.needs_path else image)
+            else:
+                regions = checked_boxes(proposals, "The proposals")
             if len(regions) == 0:
                 return Detections.empty(self.classes)
             inputs[PROPOSALS] = view.to_canvas(regions).astype(np.float32)
@@ -66,4 +72,4 @@ def on_picture(
 ) -> Detections:
     """A network's detections, moved from the canvas to a picture of that size. Those in the padding go."""
     boxes = clip(view.to_picture(boxes), *size)
-    return Detections(boxes, labels, classes, scores.astype(float))[(sides(boxes) > 0).all(axis=1)]
+    return Detections(boxes, labels, classes, scores.astype(float))[sides(boxes).min(axis=1) > 0]

@@ -83,21 +83,25 @@ def _read(file: Path, modified: int) -> dict[str, Floats]:
             f"Cannot read proposals from {file} ({error}). It should be JSON like {EXAMPLE}, "
             "or an .npz with one array for each picture."
         ) from error
-    return {Path(key.replace("\\", "/")).as_posix(): _checked(rows, file, key) for key, rows in entries}
+    return {
+        Path(key.replace("\\", "/")).as_posix(): checked_boxes(rows, f"{file}: the proposals for {key}")
+        for key, rows in entries
+    }
 
 
-def _checked(rows: object, file: Path, key: str) -> Floats:
-    problem = f"{file}: the proposals for {key}"
+def checked_boxes(rows: object, subject: str) -> Floats:
+    """What a user gave as one picture's proposals -> (R, 4). `subject` begins a message about them."""
+    malformed = f"{subject} are not rows of four numbers. Give each as [x1, y1, x2, y2], in pixels."
     try:
         boxes = np.array(rows, dtype=float)
     except (ValueError, TypeError) as error:
-        raise BoxwoodError(f"{problem} are not rows of four numbers. Write them as {EXAMPLE}.") from error
+        raise BoxwoodError(malformed) from error
     if boxes.size == 0:
         return np.zeros((0, 4))
     if boxes.ndim != 2 or boxes.shape[1] != 4 or not np.isfinite(boxes).all():
-        raise BoxwoodError(f"{problem} are not rows of four numbers. Write them as {EXAMPLE}.")
+        raise BoxwoodError(malformed)
     if (sides(boxes) < 0).any():
-        raise BoxwoodError(f"{problem} end before they begin. Give corners, not widths: {EXAMPLE}.")
+        raise BoxwoodError(f"{subject} end before they begin. Give corners, not widths: [x1, y1, x2, y2].")
     if len(boxes) > MOST_BOXES:
-        raise BoxwoodError(f"{problem} number {len(boxes):,}. Keep the best {MOST_BOXES:,} or fewer.")
+        raise BoxwoodError(f"{subject} number {len(boxes):,}. Keep the best {MOST_BOXES:,} or fewer.")
     return boxes
