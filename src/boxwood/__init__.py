@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from boxwood.api.check import check
+    from boxwood.api.convert import convert
     from boxwood.api.evaluate import evaluate
     from boxwood.api.explain import explain
     from boxwood.api.load import load
@@ -16,6 +18,8 @@ __all__ = [
     "BoxwoodError",
     "Detections",
     "Detector",
+    "check",
+    "convert",
     "evaluate",
     "explain",
     "load",
@@ -27,6 +31,8 @@ _HOMES = {
     "BoxwoodError": "errors",
     "Detections": "detections",
     "Detector": "inference.detector",
+    "check": "api.check",
+    "convert": "api.convert",
     "evaluate": "api.evaluate",
     "explain": "api.explain",
     "load": "api.load",

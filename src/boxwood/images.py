@@ -2,25 +2,38 @@
 
 import os
 import struct
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from boxwood.errors import BoxwoodError
 
 ImageSource = str | os.PathLike[str] | Image.Image | NDArray[Any]
 
-_HEIF_SUFFIXES = (".heic", ".heif")
-_OTHER_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".gif")
-IMAGE_SUFFIXES = frozenset({*_OTHER_SUFFIXES, ".pgm", ".ppm", *_HEIF_SUFFIXES})
+IMAGE_SUFFIXES = frozenset(
+    f".{name}"
+    for name in "jpg jpeg jfif png bmp gif tif tiff webp pgm ppm avif heic heif".split()  # noqa: SIM905
+)
 MAX_PIXELS = 175_000_000  # just under the count at which Pillow refuses
 
-_SYSTEM_NAMES = {"__macosx", "__pycache__", "$recycle.bin", "@eadir", "system volume information"}
+# Of all that Pillow can open, these alone: some of the others run outside programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
+_JPEG_END, _PNG_END = b"\xff\xd9", b"IEND\xaeB`\x82"
+_SYSTEM_NAMES = {
+    "__macosx",
+    "__pycache__",
+    "$recycle.bin",
+    "@eadir",
+    "lost+found",
+    "system volume information",
+}
 _UPRIGHT = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -46,22 +59,41 @@ def open_image(source: ImageSource, *, at_least: int | None = None) -> Image.Ima
 
     With `at_least`, a large JPEG may come back reduced, with both sides still that long: far faster.
     """
+    if not isinstance(source, str | os.PathLike | Image.Image):
+        return _as_seen(_from_array(np.asarray(source)))
     if isinstance(source, Image.Image):
-        return _as_seen(source)
-    if not isinstance(source, str | os.PathLike):
-        return _as_seen(Image.fromarray(source))
-    with _opened(source) as image:
+        with _explained("The PIL image"):
+            return _as_seen(source)
+    with _explained(source), _open(source) as image:
         if at_least:
             image.draft("RGB", (at_least, at_least))
-        return _as_seen(image)
+        return _as_seen(_with_low_bytes(image, source))
+
+
+def open_preview(path: str | os.PathLike[str]) -> Image.Image:
+    """A grey copy, as small and as cheap as the file allows."""
+    with _explained(path), _open(path) as image:
+        if image.format == "JPEG":  # without its colours
+            image.draft("L", (32, 32))
+            return _upright(image).convert("L")
+    return open_image(path, at_least=32).convert("L")
 
 
 def read_header(path: str | os.PathLike[str]) -> Header:
-    """A picture's size, having made sure that the file is whole."""
-    with _opened(path) as image:
-        orientation = _orientation(image)
-        width, height = image.size
-        return Header(height, width, orientation) if orientation > 4 else Header(width, height, orientation)
+    """A picture's size, having made sure that its file is whole. Decodes only where no cheaper test holds."""
+    try:
+        if header := _plain_jpeg_header(path):
+            return header
+    except (OSError, struct.error):
+        pass  # Pillow says what is wrong
+    with _explained(path), _open(path) as image:
+        orientation, (width, height) = _orientation(image), image.size
+        if orientation > 4 and image.format != "TIFF":  # Pillow turns a TIFF itself
+            width, height = height, width
+        if not _ends_properly(image, path):
+            image.draft(None, (1, 1))
+            image.load()
+        return Header(width, height, orientation)
 
 
 def find_images(folder: Path) -> list[Path]:
@@ -89,35 +121,145 @@ def visible_files(folder: str, *, deep: bool = True) -> Iterator[str]:
                     if entry.is_file():
                         yield entry.path
                     elif deep and entry.is_dir() and entry.name.lower() not in _SYSTEM_NAMES:
-                        waiting.append(entry.path)
+                        # Real folders come off the stack first, so that a link never takes their place.
+                        waiting.insert(0 if entry.is_symlink() else len(waiting), entry.path)
         except OSError as error:
             raise BoxwoodError(f"Cannot list {current}: {error.strerror}. Check its permissions.") from error
 
 
 @contextmanager
-def _opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
+def _explained(source: object) -> Iterator[None]:
     try:
-        with Image.open(path) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            yield image
+        yield
     except Image.DecompressionBombError as error:
         raise BoxwoodError(
-            f"{path} has more than {MAX_PIXELS // 10**6} megapixels. Cut it into tiles or shrink it."
+            f"{source} has more than {MAX_PIXELS // 10**6} megapixels. Cut it into tiles or shrink it."
         ) from error
-    except (OSError, SyntaxError, ValueError, EOFError, struct.error) as error:
-        cause = "it is empty or of no known type" if isinstance(error, UnidentifiedImageError) else error
-        raise BoxwoodError(f"{path} is not a readable picture ({cause}). Replace or remove it.") from error
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError, struct.error) as error:
+        unknown = isinstance(error, UnidentifiedImageError)
+        cause = "empty, or of no known type" if unknown else getattr(error, "strerror", None) or error
+        raise BoxwoodError(f"{source} is not a readable picture ({cause}). Replace or remove it.") from error
+
+
+def _open(path: str | os.PathLike[str]) -> ImageFile.ImageFile:
+    try:
+        image = Image.open(path, formats=_FORMATS)
+    except UnidentifiedImageError:
+        import pi_heif
+
+        pi_heif.register_heif_opener()
+        image = Image.open(path, formats=["HEIF"])
+    if image.width * image.height > MAX_PIXELS:
+        image.close()
+        raise Image.DecompressionBombError
+    return image
+
+
+def _plain_jpeg_header(path: str | os.PathLike[str]) -> Header | None:
+    """The size of a whole JPEG with no EXIF, several times as fast as Pillow; None for any other file."""
+    file = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        start = os.read(file, 4096)
+        os.lseek(file, -2, os.SEEK_END)
+        if not start.startswith(b"\xff\xd8") or os.read(file, 2) != _JPEG_END:
+            return None
+    finally:
+        os.close(file)
+    at = 2
+    while True:
+        marker, length, bits, height, width = struct.unpack_from(">HHBHH", start, at)
+        if marker in (0xFFC0, 0xFFC2):  # the frame's header, baseline or progressive
+            return Header(width, height) if bits == 8 and 0 < width * height <= MAX_PIXELS else None
+        if marker not in (0xFFE0, 0xFFDB, 0xFFC4, 0xFFFE):  # JFIF, tables and comments cannot turn it
+            return None
+        at += 2 + length
+
+
+def _ends_properly(image: ImageFile.ImageFile, path: str | os.PathLike[str]) -> bool:
+    with open(path, "rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(0, size - len(_PNG_END)))
+        end = file.read()
+        if image.format == "BMP":  # which states its own length
+            file.seek(2)
+            return image.tile[0].offset < int.from_bytes(file.read(4), "little") <= size
+    if tags := getattr(image, "tag_v2", None):
+        starts, lengths = tags.get(ExifTags.Base.StripOffsets), tags.get(ExifTags.Base.StripByteCounts)
+        return bool(starts and lengths) and max(map(sum, zip(starts, lengths, strict=True))) <= size
+    # Opening a WebP has already checked its length.
+    return image.format == "WEBP" or end.endswith(_PNG_END if image.format == "PNG" else _JPEG_END)
 
 
 def _orientation(image: Image.Image) -> int:
-    orientation = image.getexif().get(ExifTags.Base.Orientation)
-    return orientation if orientation in _UPRIGHT else 1
+    try:
+        # The base class's method: PNG's own decodes the whole picture to look for EXIF behind it.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, ValueError, struct.error):  # viewers show a picture with damaged EXIF unturned
+        return 1
+    return int(orientation) if orientation in _UPRIGHT else 1
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    if image.format == "TIFF":
+        image.load()
+    turn = _UPRIGHT.get(_orientation(image))
+    return image if turn is None else image.transpose(turn)
 
 
 def _as_seen(image: Image.Image) -> Image.Image:
-    image.load()
-    turn = _UPRIGHT.get(_orientation(image))
-    image = (image if turn is None else image.transpose(turn)).convert("RGB")
+    image = _upright(image)
+    if image.mode.startswith(("I", "F")):
+        image = _from_array(np.asarray(image))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image = image.convert("RGB")
     image.info = {}  # so that a second call does not turn it again
     return image
+
+
+def _with_low_bytes(image: ImageFile.ImageFile, path: str | os.PathLike[str]) -> Image.Image:
+    """Pillow keeps only the high bytes of 16-bit colour, which leaves a 12-bit picture black."""
+    if image.mode != "RGB" or not image.tile or "RGB;16" not in str(image.tile[0].args):
+        return image
+    other_end = {"RGB;16B": "RGB;16L", "RGB;16L": "RGB;16B"}
+    other_end["RGB;16N"] = "RGB;16B" if sys.byteorder == "little" else "RGB;16L"
+
+    def swapped(args: Any) -> Any:
+        return other_end[args] if isinstance(args, str) else (other_end[args[0]], *args[1:])
+
+    with _open(path) as low:
+        low.tile = [tile._replace(args=swapped(tile.args)) for tile in low.tile]
+        return _from_array(np.asarray(_upright(image)).astype(np.uint16) << 8 | np.asarray(_upright(low)))
+
+
+def _from_array(pixels: NDArray[Any]) -> Image.Image:
+    if pixels.ndim == 3 and pixels.shape[2] == 1:
+        pixels = pixels[..., 0]
+    if (
+        pixels.ndim < 2
+        or pixels.shape[2:] not in ((), (3,), (4,))
+        or not pixels.size
+        or pixels.dtype.kind not in "buif"
+    ):
+        raise BoxwoodError(
+            f"An array of {pixels.dtype} with shape {pixels.shape} is not a picture. "
+            "Give (height, width, 3) RGB."
+        )
+    return Image.fromarray(pixels if pixels.dtype == np.uint8 else _to_eight_bits(pixels))
+
+
+def _to_eight_bits(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+    """White is the top of the smallest usual range that holds every value.
+
+    Values in a narrow band of that range, as thermal cameras give, are stretched over black to white.
+    """
+    values = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
+    low, high = float(values.min()), float(values.max())
+    depths = (1, 8, 10, 12, 14, 16) if pixels.dtype.kind in "bf" else (8, 10, 12, 14, 16)
+    black, white = 0.0, next((2.0**bits - 1 for bits in depths if high <= 2**bits - 0.9), high)
+    if high > low and (low < -white / 50 or (white > 255 and high - low < white / 8)):
+        black, white = low, high
+    values -= black
+    values *= 255 / (white - black)
+    eight_bits: NDArray[np.uint8] = values.round(out=values).clip(0, 255, out=values).astype(np.uint8)
+    return eight_bits

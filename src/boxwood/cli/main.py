@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from boxwood.cli.check import check
+from boxwood.cli.convert import convert
 from boxwood.cli.evaluate import evaluate
 from boxwood.cli.explain import explain
 from boxwood.cli.predict import predict
@@ -18,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (train, predict, evaluate, explain):
+for command in (train, predict, evaluate, check, convert, explain):
     app.command()(command)
 
 

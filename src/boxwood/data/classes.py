@@ -1,11 +1,13 @@
-"""Class names: their order, and keeping, renaming or merging them."""
+"""Class names: keeping, renaming or merging them, and finding slips among them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from boxwood.data.dataset import Dataset, Sample
+from boxwood.data.problems import Kind, Problem
 from boxwood.errors import BoxwoodError
 
 ClassChoice = str | Sequence[str] | Mapping[str, str]
@@ -21,21 +23,54 @@ def choose_classes(dataset: Dataset, choice: ClassChoice) -> Dataset:
             f"{dataset.root} has no class {unknown[0]!r}. Choose from: {', '.join(dataset.classes)}."
         )
     classes = tuple(dict.fromkeys(renames.values()))
-    numbers = np.array([classes.index(renames[old]) if old in renames else -1 for old in dataset.classes])
+    numbers = np.array(
+        [classes.index(renames[old]) if old in renames else -1 for old in dataset.classes], dtype=np.int64
+    )
 
     def chosen(sample: Sample) -> Sample:
         labels = numbers[sample.truth.labels]
         return replace(sample, truth=replace(sample.truth, labels=labels, classes=classes)[labels >= 0])
 
     samples = {sample: chosen(sample) for sample in dataset.samples}
-    ids = dataset.category_ids
+
+    def renamed(ids: Mapping[str, int | str]) -> dict[str, int | str]:
+        return {new: ids[old] for old, new in reversed(renames.items()) if old in ids}
+
     return replace(
         dataset,
         classes=classes,
         samples=tuple(samples.values()),
         splits={name: tuple(samples[sample] for sample in split) for name, split in dataset.splits.items()},
-        category_ids={new: ids[old] for old, new in reversed(renames.items()) if old in ids},
+        category_ids=renamed(dataset.category_ids),
+        split_category_ids={split: renamed(ids) for split, ids in dataset.split_category_ids.items()},
     )
+
+
+def boxes_by_class(samples: Sequence[Sample], classes: Sequence[str]) -> dict[str, int]:
+    labels = np.concatenate([np.zeros(0, dtype=np.int64), *(sample.truth.labels for sample in samples)])
+    return dict(zip(classes, np.bincount(labels, minlength=len(classes)).tolist(), strict=True))
+
+
+def similar_names(dataset: Dataset) -> list[Problem]:
+    """Names that differ in case, punctuation or a plural, and rare ones a slip away from a common one."""
+    counts = boxes_by_class(dataset.samples, dataset.classes)
+    problems = []
+    seen: dict[str, tuple[str, str]] = {}
+    for name in sorted(dataset.classes, key=lambda name: -counts[name]):
+        plain = re.sub(r"(?<=[^\W\d])[-_. ]+|(?<=\w{3})s$", "", name.casefold())
+        # Two words one slip apart become equal when a letter is taken from one or both.
+        slips = (
+            {plain[:at] + plain[at + 1 :] for at in range(len(plain))}
+            if 5 < len(plain) < 40 and plain.isalpha()
+            else set()
+        )
+        for other, other_plain in {seen[key] for key in {plain, *slips} if key in seen}:
+            if plain == other_plain or 0 < 10 * counts[name] <= counts[other]:
+                detail = f"{other!r} ({counts[other]:,}) and {name!r} ({counts[name]:,})"
+                problems.append(Problem(Kind.SIMILAR_NAMES, dataset.root.as_posix(), detail))
+        for key in {plain, *slips}:
+            seen.setdefault(key, (name, plain))
+    return problems
 
 
 def _renames(choice: ClassChoice) -> dict[str, str]:

@@ -28,3 +28,4 @@ class Dataset:
     splits: Mapping[str, tuple[Sample, ...]] = field(default_factory=dict)  # may overlap: train, trainval
     category_ids: Mapping[str, int | str] = field(default_factory=dict)  # the label file's own, by name
     problems: tuple[Problem, ...] = ()  # all that reading dropped, repaired or doubted, worst first
+    split_category_ids: Mapping[str, Mapping[str, int | str]] = field(default_factory=dict)  # may differ

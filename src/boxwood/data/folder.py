@@ -5,17 +5,46 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 from boxwood.data.roles import role_of, split_in
 from boxwood.errors import BoxwoodError
 from boxwood.images import IMAGE_SUFFIXES, suffix_of, visible_files
 
-MAX_FILE_BYTES = 2 * 2**30
-LEVELS_UP = 3  # how far above its labels a data set's pictures are sought
+MAX_FILE_MB = 2048
+LEVELS_UP = 3  # how far above a folder of labels its pictures are sought
 
-_PICTURE_FOLDER = re.compile(r"image|img|picture|photo|frame|jpe?g", re.IGNORECASE)
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+LABEL_FOLDER = re.compile(r"ann|label|xml|json|txt|^gts?$", re.IGNORECASE)
+_PICTURE_FOLDER = re.compile(r"(jpeg|png|all|raw)?[-_ ]?(image|img|picture|photo|frame)s?", re.IGNORECASE)
+
+
+class Unreadable(BoxwoodError):
+    """A label file, or a part of one, that makes no sense. Its reader knows how much is lost with it."""
+
+
+def read_bytes(path: str, max_mb: int = MAX_FILE_MB) -> bytes:
+    """A file without its byte-order mark."""
+    data = read_block(path, 2**16)
+    if len(data) == 2**16:
+        if os.path.getsize(path) > max_mb * 2**20:
+            raise Unreadable(f"{name_of(path)} is over the limit of {max_mb:,} MB; divide it")
+        data = Path(path).read_bytes()
+    return data.removeprefix(b"\xef\xbb\xbf")
+
+
+def read_block(path: str, count: int) -> bytes:
+    # Three system calls. `open` makes more, which shows over a hundred thousand small files.
+    try:
+        file = os.open(path, _READ_FLAGS)
+        try:
+            return os.read(file, count)
+        finally:
+            os.close(file)
+    except OSError as error:
+        raise Unreadable(f"{name_of(path)} cannot be opened ({error.strerror})") from error
 
 
 def folded(path: str) -> str:
@@ -35,26 +64,46 @@ def parent_of(path: str) -> str:
     return path.rpartition("/")[0]
 
 
+def name_of(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2]
+
+
 def without_suffix(path: str) -> str:
     return path.rpartition(".")[0]
 
 
-def read_bytes(path: str, at_most: int = -1) -> bytes:
-    """A label file, or its start, without a byte-order mark."""
-    try:
-        with open(path, "rb", buffering=0) as file:
-            if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES and at_most < 0:
-                raise BoxwoodError(f"{path} is over {MAX_FILE_BYTES >> 30} GB. Divide it into several files.")
-            return file.read(at_most).removeprefix(b"\xef\xbb\xbf")
-    except OSError as error:
-        raise BoxwoodError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
+class Index:
+    """Pictures by name, however stale the folders in that name are."""
 
+    def __init__(self, pictures: Iterable[str]) -> None:
+        self._by_stem: dict[str, list[str]] = {}
+        for picture in pictures:
+            self._by_stem.setdefault(key_of(picture.rpartition("/")[2]), []).append(picture)
+        self._by_folder: dict[str, dict[str, list[str]]] = {}
 
-def read_text(path: str) -> str:
-    try:
-        return read_bytes(path).decode()
-    except UnicodeDecodeError as error:
-        raise BoxwoodError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    def find(self, name: str, near: str) -> Sequence[str]:
+        """The pictures that best fit a name in the file `near`: one, unless the name is ambiguous."""
+        folders, _, stem = key_of(name).rpartition("/")
+        found = self._by_stem.get(stem, ())
+        if len(found) < 2:
+            return found
+        if (
+            len(found) > 8
+        ):  # every video's frames may share their names; the rarest common folder narrows them
+            by_folder = self._folders_of(stem)
+            parts = f"{folders}/{folded(without_suffix(near))}".split("/")
+            found = min((by_folder.get(part, found) for part in parts), key=len)
+        fits = [_fit(picture, name, near) for picture in found]
+        best = max(fits)
+        return [picture for picture, fit in zip(found, fits, strict=True) if fit == best]
+
+    def _folders_of(self, stem: str) -> dict[str, list[str]]:
+        if stem not in self._by_folder:
+            self._by_folder[stem] = defaultdict(list)
+            for picture in self._by_stem[stem]:
+                for part in set(folded(picture).split("/")[:-1]):
+                    self._by_folder[stem][part].append(picture)
+        return self._by_folder[stem]
 
 
 class Folder:
@@ -65,92 +114,64 @@ class Folder:
         self.only = path.as_posix() if path.is_file() else None  # the label file that the user named
         self.root = (path.parent if self.only else path).as_posix()
         self._files: dict[str, list[str]] = defaultdict(list)
-        for file in sorted(_walk(self.root)):
+        self.include(self.root)
+
+    def include(self, folder: str) -> None:
+        """Count a folder's files as part of the data set."""
+        for file in sorted(_walk(folder)):
             self._files[suffix_of(file)].append(file)
-        self.pictures = [file for suffix in sorted(IMAGE_SUFFIXES) for file in self._files[suffix]]
-        self._inside = Index(self.pictures)
 
     def files(self, *suffixes: str) -> list[str]:
-        return [file for suffix in suffixes for file in self._files[suffix]]
+        return list(dict.fromkeys(file for suffix in suffixes for file in self._files[suffix]))
 
     def label_files(self, *suffixes: str) -> list[str]:
         """As `files`, but only the named one where DATA is a file."""
         return [file for file in self.files(*suffixes) if self.only in (None, file)]
 
+    def pictures(self) -> list[str]:
+        return self.files(*sorted(IMAGE_SUFFIXES))
+
     def split_of(self, path: str) -> str | None:
         """The split that a path names below the root. What lies above is not the data set's doing."""
         return split_in(path[len(self.root) :]) if path.startswith(self.root + "/") else None
 
-    def pictures_named(self, name: str, near: str) -> Sequence[str]:
-        """The pictures that best fit a name in the label file `near`: one, unless it is ambiguous."""
-        return self._inside.find(name, near) or self._outside.find(name, near)
+    def splits_of(self, path: str) -> tuple[str, ...]:
+        return (split,) if (split := self.split_of(path)) else ()
 
-    def surroundings(self) -> Iterator[Path]:
-        yield from Path(self.root).parents[:LEVELS_UP]
+    def files_above(self, subfolder: str = "") -> list[str]:
+        """What lies one level up, where DATA is only a part of a data set."""
+        with suppress(BoxwoodError):
+            return sorted(_walk(f"{parent_of(self.root)}/{subfolder}".rstrip("/"), deep=bool(subfolder)))
+        return []
 
-    @cached_property
-    def _outside(self) -> "Index":
-        """The nearest picture folders beside the labels, for a root that holds no pictures itself."""
-        for above in () if self.pictures else self.surroundings():
-            try:
-                beside = [
-                    child.as_posix()
-                    for child in above.iterdir()
-                    if (_PICTURE_FOLDER.search(child.name) or _is_split_folder(child.name)) and child.is_dir()
-                ]
-                files = [file for child in beside for file in _walk(child)]
-                files += _walk(above.as_posix(), deep=False) if above == Path(self.root).parent else ()
-            except (OSError, BoxwoodError):
-                break
-            if pictures := [file for file in files if suffix_of(file) in IMAGE_SUFFIXES]:
-                return Index(pictures)
-        return Index(())
-
-
-class Index:
-    """Pictures by name, however stale the folders in that name are."""
-
-    def __init__(self, pictures: Iterable[str]) -> None:
-        self._by_stem: dict[str, list[str]] = defaultdict(list)
-        for picture in pictures:
-            self._by_stem[key_of(picture.rpartition("/")[2])].append(picture)
-        self._by_folder: dict[str, dict[str, list[str]]] = {}
-
-    def find(self, name: str, near: str) -> Sequence[str]:
-        folders, _, stem = key_of(name).rpartition("/")
-        found = self._by_stem.get(stem, ())
-        if len(found) < 2:
-            return found
-        # Every video's frames may share their names. The rarest folder in common narrows them at once.
-        if stem not in self._by_folder:
-            self._by_folder[stem] = defaultdict(list)
-            for picture in found:
-                for part in set(folded(picture).split("/")[:-1]):
-                    self._by_folder[stem][part].append(picture)
-        if len(found) > 8:
-            parts = f"{folders}/{folded(without_suffix(near))}".split("/")
-            found = min((self._by_folder[stem].get(part) or found for part in parts), key=len)
-        fits = [_fit(picture, name, near) for picture in found]
-        best = max(fits)
-        return [picture for picture, fit in zip(found, fits, strict=True) if fit == best]
+    def indexes(self) -> Iterator[Index]:
+        """Where the pictures may be: inside the folder, then in picture folders ever further from it."""
+        yield Index(self.pictures())
+        root = Path(self.root)
+        for above in root.parents[:LEVELS_UP]:
+            # Whatever lies beside a folder called `annotations` is part of the same data set.
+            same_set = above == root.parent and re.fullmatch(r"annot\w*|labels?", root.name, re.IGNORECASE)
+            with suppress(OSError, BoxwoodError):
+                files = _walk(above.as_posix(), deep=bool(same_set)) if above == root.parent else []
+                for child in () if same_set else above.iterdir():
+                    is_split = child.name.lower().rstrip("0123456789_-") == split_in(child.name)
+                    if (is_split or _PICTURE_FOLDER.fullmatch(child.name)) and child.is_dir():
+                        files += _walk(child.as_posix())
+                yield Index(sorted(file for file in files if suffix_of(file) in IMAGE_SUFFIXES))
 
 
 def _fit(picture: str, name: str, near: str) -> tuple[int, ...]:
     parts, named = key_of(picture).split("/"), key_of(name).split("/")
     label = folded(without_suffix(near)).split("/")
     return (
-        len(os.path.commonprefix([parts[::-1], named[::-1]])),
+        sum(takewhile(bool, map(str.__eq__, reversed(parts), reversed(named)))),
         len(set(parts[:-1]) & {*label, *named}),
         role_of(parent_of(picture)) == role_of(near),
-        picture.endswith(name.replace("\\", "/").rpartition("/")[2]),
-        picture.rpartition(".")[0].endswith(name.rpartition("/")[2]),
+        name_of(picture) == name_of(name),
+        without_suffix(name_of(picture)) == name_of(name),
         parent_of(picture) == parent_of(near),
-        bool(_PICTURE_FOLDER.search(parts[-2])),
+        any(_PICTURE_FOLDER.fullmatch(part) for part in parts[-3:-1]),
     )
-
-
-def _is_split_folder(name: str) -> bool:
-    return name.lower().rstrip("0123456789_-") == split_in(name)
 
 
 def _walk(folder: str, *, deep: bool = True) -> list[str]:

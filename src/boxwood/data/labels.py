@@ -2,21 +2,30 @@
 
 import math
 import re
+import unicodedata
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from boxwood.data.folder import read_bytes
+from boxwood.data.folder import Unreadable, read_bytes
 from boxwood.data.problems import Kind, Problem
+from boxwood.data.text import number
+from boxwood.images import Header
 
 # One row for every box of a data set, so that checks run once over all of them.
 BOX = np.dtype(
     [(name, "f8") for name in ("entry", "label", "place", "difficult", "crowd", "area")] + [("xyxy", "f8", 4)]
 )
 Boxes = NDArray[np.void]
+Corners = tuple[float, float, float, float]
+
+# What a box's four numbers are. "either" is pixels unless a whole file stays within 0 to 1;
+# "unordered" is likewise, but may be corners, a corner and a size, or a centre and a size.
+Units = Literal["pixels", "fractions", "either", "unordered", "unordered fractions"]
 
 
 @dataclass(slots=True, eq=False)
@@ -28,39 +37,50 @@ class Entry:
     file: str
     names: tuple[str, ...]  # what the picture may be called, likeliest first
     size: tuple[float, float]  # as declared; zero where unknown
-    fractions: bool  # boxes are fractions of the picture's sides
+    units: Units
     id: int | str | None
-    split: str | None
+    splits: tuple[str, ...]
     line: int | None
+    # The rest is filled in as reading goes on.
+    picture: str = ""
+    header: Header | None = None  # None where there is no picture to place the boxes on
     broken: bool = False
+    spare: bool = False  # another entry speaks for its picture
+
+    @property
+    def usable(self) -> bool:
+        return self.header is not None and not self.broken
 
 
-@dataclass
 class Labels:
     """What format readers fill in."""
 
-    format: str = ""  # the one now being read
-    entries: list[Entry] = field(default_factory=list)
-    classes: dict[str, int] = field(default_factory=dict)  # name -> the number in a box's row
-    declared: dict[str, dict[str, int | str | None]] = field(default_factory=dict)  # format -> name -> id
-    lists: list[tuple[str, str, Sequence[str]]] = field(default_factory=list)  # split, file, picture names
-    folders: list[tuple[str, str]] = field(default_factory=list)  # split, a folder of pictures
-    markers: dict[str, bytes] = field(default_factory=dict)  # format -> the pattern that starts each box
-    problems: list[Problem] = field(default_factory=list)
-    _rows: "array[float]" = field(default_factory=lambda: array("d"))
-    _lines: dict[str, list[int]] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self.format = ""  # the one now being read
+        self.entries: list[Entry] = []
+        self.classes: dict[str, int] = {}  # name -> the number in a box's row
+        self.declared: dict[str, dict[str, None]] = {}  # format -> the classes that it lists, in order
+        self.category_ids: dict[str | None, dict[str, int | str]] = {}  # split -> name -> the file's id
+        self.listed: list[tuple[str, str]] = []  # split, and a folder or a list of its pictures
+        self.markers: dict[str, bytes] = {}  # format -> the pattern that starts each of its boxes
+        self.predicted: set[str] = set()  # files whose boxes have scores
+        self.doubtful: list[tuple[str, str, str]] = []  # format, file, fault: labels if named as a picture
+        self.notes: list[tuple[Entry | None, Problem]] = []
+        self._numbers: dict[str, int] = {}  # as `classes`, by untrimmed name
+        self._rows = array("d")
+        self._lines: dict[str, list[int]] = {}
 
     def add_picture(
         self,
         file: str,
         *names: str,
         size: tuple[float, float] = (0, 0),
-        fractions: bool = False,
+        units: Units = "pixels",
         id: int | str | None = None,
-        split: str | None = None,
+        splits: tuple[str, ...] = (),
         line: int | None = None,
     ) -> Entry:
-        entry = Entry(len(self.entries), self.format, file, names, size, fractions, id, split, line)
+        entry = Entry(len(self.entries), self.format, file, names, size, units, id, splits, line)
         self.entries.append(entry)
         return entry
 
@@ -75,19 +95,28 @@ class Labels:
         area: float = math.nan,
     ) -> None:
         """`place` is the box's line or, in a format with a marker, which marker it is, from 1."""
-        label = self.classes.get(name)
+        label = self._numbers.get(name)
         if label is None:
-            label = self.classes[name] = len(self.classes)
+            if not (trimmed := tidy(name)):
+                return self.reject(entry, "a box has no class name", place)
+            if trimmed != unicodedata.normalize("NFC", name):
+                self.note(Kind.SPACES, entry, repr(name), place)
+            label = self._numbers[name] = self.classes.setdefault(trimmed, len(self.classes))
         x1, y1, x2, y2 = corners
-        self._rows.fromlist([entry.index, label, place, difficult, crowd, area, x1, y1, x2, y2])
+        return self._rows.fromlist([entry.index, label, place, difficult, crowd, area, x1, y1, x2, y2])
 
-    def declare(self, name: str, id: int | str | None = None) -> None:
-        """A class that the format lists, whether or not a box has it. The order is kept."""
-        self.declared.setdefault(self.format, {}).setdefault(name, id)
+    def declare(self, name: str) -> None:
+        """A class that the format lists, whether or not a box has it."""
+        if name := tidy(name):
+            self.declared.setdefault(self.format, {})[name] = None
 
-    def note(self, kind: Kind, entry: Entry, detail: str = "", place: int | None = None) -> None:
-        line = entry.line if place is None else self._line(entry, place)
-        self.problems.append(Problem(kind, entry.file, detail, line))
+    def note(self, kind: Kind, about: Entry | str, detail: str = "", place: int | None = None) -> None:
+        """Record a problem with an entry, or with a file as a whole."""
+        if isinstance(about, str):
+            self.notes.append((None, Problem(kind, about, detail, place)))
+        else:
+            line = about.line if place is None else self._line(about, place)
+            self.notes.append((about, Problem(kind, about.file, detail, line)))
 
     def reject(self, entry: Entry, cause: object, place: int | None = None) -> None:
         """Leave a picture out: with a label missing, its object would be taught as background."""
@@ -111,23 +140,31 @@ class Labels:
         return lines[place] if place < len(lines) else None
 
 
-def number(text: str | None) -> float:
-    """A number with a decimal point or a decimal comma."""
-    try:
-        return float((text or "").replace(",", "."))
-    except ValueError:
-        raise ValueError(f"{text[:40]!r} is not a number" if text else "a coordinate is missing") from None
+def tidy(name: str) -> str:
+    """A class name without stray spaces or control characters, and with one form of each accent."""
+    words = re.split(r"[\s\x00-\x1f\x7f-\x9f\u200b\ud800-\udfff\ufeff\ufffe\uffff]+", name)
+    return unicodedata.normalize("NFC", " ".join(words).strip())
 
 
-def declared_size(width: object, height: object) -> tuple[float, float]:
+def declared_size(width: str | None, height: str | None) -> tuple[float, float]:
     try:
-        return number(str(width)), number(str(height))
-    except ValueError:
+        return number(width), number(height)
+    except Unreadable:
         return 0, 0
 
 
-def around(xs: Sequence[float], ys: Sequence[float]) -> tuple[float, float, float, float]:
-    """The box around a polygon."""
-    if not xs or len(xs) != len(ys):
-        raise ValueError("a polygon's coordinates do not come in pairs")
+def around(coordinates: Sequence[float]) -> Corners:
+    """The box around x, y, x, y and so on."""
+    if not coordinates or len(coordinates) % 2 or not math.isfinite(sum(coordinates)):
+        raise Unreadable("a polygon's points are not pairs of numbers")
+    xs, ys = coordinates[::2], coordinates[1::2]
     return min(xs), min(ys), max(xs), max(ys)
+
+
+def around_turned(box: Corners, degrees: float, pivot: tuple[float, float]) -> Corners:
+    """The box around a box that was turned clockwise."""
+    if not math.isfinite(degrees):
+        raise Unreadable("a rotation is not finite")
+    turn, centre = complex(math.cos(math.radians(degrees)), math.sin(math.radians(degrees))), complex(*pivot)
+    points = [(complex(x, y) - centre) * turn + centre for x in box[::2] for y in box[1::2]]
+    return around([value for point in points for value in (point.real, point.imag)])

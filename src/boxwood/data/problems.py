@@ -1,5 +1,6 @@
 """What can be wrong with a data set, and what Boxwood does about it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 
@@ -7,30 +8,31 @@ from enum import Enum
 class Kind(Enum):
     """Worst first. Each value says what was found and what became of it."""
 
-    LEAK = "pictures that training shares with another split, or nearly: scores will flatter"
-    BROKEN_LABELS = "unreadable labels: their pictures are left out"
-    BROKEN_PICTURE = "unreadable pictures: left out"
-    MISSING_PICTURE = "labels without a picture: left out"
-    UNCERTAIN_SIZE = "pictures labelled at another size, with no telling where the boxes belong: left out"
-    UNLABELLED = "pictures that no label file mentions: left out (an empty label file marks background)"
-    UNTRAINED_CLASS = "classes with no box in the training split"
-    SIMILAR_NAMES = "near-identical class names: kept apart (--classes merges them)"
-    NO_NAMES = "class numbers without a name: named by their number"
-    NO_BOX = "labels that are not boxes: ignored"
-    OUTSIDE = "boxes outside their picture: dropped"
-    NO_AREA = "boxes with no area: dropped"
-    RESCALED = "pictures resized after labelling: boxes scaled to match"
-    WRONG_SIZE = "wrong declared sizes: the picture's own is used"
-    TURNED = "pictures labelled before their EXIF rotation: boxes turned upright"
-    IN_PIXELS = "label files in pixels where fractions are usual: read as pixels"
-    SWAPPED = "boxes with swapped corners: ordered"
-    CLIPPED = "boxes partly outside their picture: clipped"
-    REPEATED = "repeated boxes: merged"
-    TINY = "boxes of a pixel or less across: kept"
-    SPACES = "class names with stray spaces: trimmed"
-    UNLISTED = "labelled pictures that no split lists: used for training unless a split is named"
-    STALE_LIST = "split entries that match no labelled picture: ignored"
-    IGNORED_FILE = "files that are not read as labels"
+    NO_PICTURES = "no picture was found: the labels can be scored or converted, but not trained on"
+    LEAK = "validation or test pictures with a duplicate or near-duplicate in training, a leak"
+    BROKEN_LABELS = "unreadable labels, whose pictures are left out"
+    BROKEN_PICTURE = "unreadable pictures, left out"
+    MISSING_PICTURE = "labels without a picture, left out"
+    UNCERTAIN_SIZE = "pictures whose boxes cannot be placed for certain, left out"
+    UNLABELLED = "unlabelled pictures, left out (an empty label file makes one background)"
+    UNTRAINED_CLASS = "classes with no box to train on"
+    SIMILAR_NAMES = "near-identical class names, kept apart (--classes merges them)"
+    NO_NAME = "class numbers without a name, named by their number"
+    NO_BOX = "points, lines and other labels that enclose nothing, ignored"
+    OUTSIDE = "boxes outside their picture, dropped"
+    NO_AREA = "boxes with no area, dropped"
+    RESCALED = "pictures resized after labelling, whose boxes are scaled to match"
+    WRONG_SIZE = "wrong declared sizes, replaced by the picture's own"
+    TURNED = "pictures labelled before their EXIF rotation, whose boxes are turned upright"
+    IN_PIXELS = "YOLO files in pixels instead of fractions, read as pixels"
+    SWAPPED = "boxes with swapped corners, put in order"
+    CLIPPED = "boxes partly outside their picture, clipped"
+    REPEATED = "duplicate boxes, merged"
+    TINY = "boxes of a pixel or less across, kept"
+    SPACES = "class names with stray spaces, trimmed"
+    UNLISTED = "labelled pictures that no split lists, trained on unless a split is named"
+    STALE_LIST = "split entries with no labelled picture, ignored"
+    IGNORED_FILE = "files not read as labels"
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +44,10 @@ class Problem:
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
-        return f"{place}: {self.detail}" if self.detail else place
+        text = f"{place}: {self.detail}" if self.detail else place
+        return text if text.isprintable() else repr(text)[1:-1]  # a name must not steer the terminal
 
 
-def worst_first(problems: list[Problem]) -> tuple[Problem, ...]:
+def worst_first(problems: Iterable[Problem]) -> tuple[Problem, ...]:
     rank = {kind: index for index, kind in enumerate(Kind)}
     return tuple(sorted(dict.fromkeys(problems), key=lambda p: (rank[p.kind], p.file, p.line or 0)))

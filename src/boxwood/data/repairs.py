@@ -1,12 +1,12 @@
 """Putting boxes into the upright picture's pixels and mending them, with a note for every change."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from boxwood.boxes import Floats, sides
+from boxwood.data.folder import name_of, without_suffix
 from boxwood.data.labels import Boxes, Entry, Labels
 from boxwood.data.problems import Kind
 from boxwood.images import Header
@@ -16,40 +16,104 @@ OVERHANG = 1.05  # boxes within this multiple of a size could have been drawn at
 BOXES_THAT_CONVINCE = 20
 
 
-def place_boxes(labels: Labels, headers: Sequence[Header | None]) -> Boxes:
-    """The boxes of every entry that has a header, in order of entry. Marks as broken what it cannot place."""
-    boxes = labels.boxes()
-    boxes = boxes[np.argsort(boxes["entry"], kind="stable")]
+def place_boxes(labels: Labels) -> Boxes:
+    """The boxes of every usable entry, in order of entry. Marks as broken those that it cannot place."""
+    boxes, entries = labels.boxes(), labels.entries
     for row in boxes[~(np.abs(boxes["xyxy"]) < 1e9).all(axis=1)]:
-        labels.reject(labels.entries[int(row["entry"])], "a coordinate is not finite", int(row["place"]))
-    boxes = _of_usable_entries(boxes, labels, headers)
+        labels.reject(entries[int(row["entry"])], "a coordinate is infinite or no number", int(row["place"]))
+    boxes = _of_usable_entries(boxes[np.argsort(boxes["entry"], kind="stable")], entries)
     owners = boxes["entry"].astype(np.intp)
-    sizes = np.array([(header or (1, 1))[:2] for header in headers], dtype=float).reshape(-1, 2)
-    fractions = np.array([entry.fractions for entry in labels.entries], dtype=bool)
-    boxes["xyxy"] *= np.tile(np.where(fractions[:, None], sizes, 1), 2)[owners]
-
-    # Pictures with the same mismatch share a cause, so their boxes are judged together.
-    mismatched: dict[tuple[tuple[float, float], Header], list[Entry]] = defaultdict(list)
-    for entry, header in zip(labels.entries, headers, strict=True):
-        if header and entry.size != header[:2] and min(entry.size) > 0 and not entry.fractions:
-            mismatched[entry.size, header].append(entry)
-    starts = np.searchsorted(owners, np.arange(len(headers) + 1))
-    for (declared, header), entries in mismatched.items():
-        rows = np.concatenate([np.arange(starts[e.index], starts[e.index + 1]) for e in entries])
-        kind, boxes["xyxy"][rows] = _reframe(boxes["xyxy"][rows], declared, header)
-        detail = f"declared {declared[0]:g} × {declared[1]:g}, but is {header.width} × {header.height}"
-        for entry in entries:
-            entry.broken |= kind is Kind.UNCERTAIN_SIZE
-            labels.note(kind, entry, f"{entry.names[0].rpartition('/')[2]} is {detail}")
-    boxes = _of_usable_entries(boxes, labels, headers)
-    return _mend(boxes, np.tile(sizes, 2)[boxes["entry"].astype(np.intp)], labels)
-
-
-def _of_usable_entries(boxes: Boxes, labels: Labels, headers: Sequence[Header | None]) -> Boxes:
-    usable = [
-        bool(header) and not entry.broken for entry, header in zip(labels.entries, headers, strict=True)
+    # (N, 4) each box's picture as width, height, width, height; endless where its size is unknown.
+    sizes = np.array([entry.header or (0, 0, 0) for entry in entries], dtype=float).reshape(-1, 3)[
+        :, [0, 1, 0, 1]
     ]
-    return boxes if all(usable) else boxes[np.array(usable)[boxes["entry"].astype(np.intp)]]
+    limits = np.where(sizes > 0, sizes, np.inf)[owners]
+    _to_pixels(boxes["xyxy"], owners, labels)
+    _to_corners(boxes["xyxy"], owners, limits, labels)
+    _to_real_size(boxes, owners, labels)
+    usable = np.array([entry.usable for entry in entries], dtype=bool)[owners]
+    return _mend(boxes, limits, labels) if usable.all() else _mend(boxes[usable], limits[usable], labels)
+
+
+def _of_usable_entries(boxes: Boxes, entries: list[Entry]) -> Boxes:
+    usable = np.array([entry.usable for entry in entries], dtype=bool)
+    return boxes if usable.all() else boxes[usable[boxes["entry"].astype(np.intp)]]
+
+
+def _to_pixels(corners: Floats, owners: NDArray[np.intp], labels: Labels) -> None:
+    in_pixels = {
+        labels.entries[index].file for index in np.unique(owners[(corners > 1.5).any(axis=1)]).tolist()
+    }
+    with_fractions = {
+        labels.entries[index].file for index in np.unique(owners[(corners % 1 > 0).any(axis=1)]).tolist()
+    }
+    scales = np.ones((len(labels.entries), 2))
+    for entry in labels.entries:
+        if (
+            entry.units in ("either", "unordered")
+            and entry.file not in in_pixels
+            and entry.file in with_fractions
+        ):
+            entry.units = "fractions" if entry.units == "either" else "unordered fractions"
+        if entry.header and entry.units.endswith("fractions"):
+            size: tuple[float, float] = entry.header[:2]
+            if not size[0]:
+                entry.broken = True
+                labels.note(Kind.MISSING_PICTURE, entry, "boxes in fractions need their picture's size")
+            # Fractions hold at any size, so all that a declared one can add is which way up they were drawn.
+            sideways = entry.header.orientation > 4 and entry.size == size[::-1]
+            scales[entry.index] = entry.size = size[::-1] if sideways else size
+    corners *= scales[:, [0, 1, 0, 1]][owners]
+
+
+def _to_corners(numbers: Floats, owners: NDArray[np.intp], limits: Floats, labels: Labels) -> None:
+    """Four numbers in no stated order are read in the one order that keeps them inside their pictures."""
+    for format in {entry.format for entry in labels.entries if entry.units.startswith("unordered")}:
+        entries = [e for e in labels.entries if e.format == format and e.units.startswith("unordered")]
+        rows = np.isin(owners, [entry.index for entry in entries])
+        first, second = np.hsplit(numbers[rows], 2)
+        readings = [numbers[rows], np.hstack([first, first + second])]
+        if format == "yolo":
+            readings.append(np.hstack([first - second / 2, first + second / 2]))
+        # Corners all in order, many times over, are no accident, even if sizes would fit as well.
+        if len(first) >= BOXES_THAT_CONVINCE and (second > first).all():
+            readings = readings[:1] if _inside(readings[0], limits[rows]) else readings
+        fitting = [reading for reading in readings if rows.any() and _inside(reading, limits[rows])]
+        if len(fitting) == 1:
+            numbers[rows] = fitting[0]
+            continue
+        for index in np.unique(owners[rows]).tolist():
+            cure = "write fractions of the picture" if format == "yolo" else "give each number a named column"
+            detail = f"its boxes are in pixels, and may be corners or a position and a size; {cure}"
+            labels.entries[index].broken = True
+            labels.note(Kind.UNCERTAIN_SIZE, labels.entries[index], detail)
+
+
+def _inside(corners: Floats, limits: Floats) -> bool:
+    inside = ((corners >= -2) & (corners <= limits + 2)).all(axis=1) & (sides(corners) > 0).all(axis=1)
+    return bool(inside.mean() >= 0.99)
+
+
+def _to_real_size(boxes: Boxes, owners: NDArray[np.intp], labels: Labels) -> None:
+    # Pictures with the same mismatch share a cause, so their boxes are judged together.
+    mismatched: dict[tuple[str, tuple[float, float], Header], list[Entry]] = defaultdict(list)
+    for entry in labels.entries:
+        if entry.header and entry.size != entry.header[:2] and entry.header.width and not entry.broken:
+            if all(1 <= side < 1e9 for side in entry.size):
+                mismatched[entry.format, entry.size, entry.header].append(entry)
+            elif entry.size != (0, 0) or entry.format == "voc":
+                labels.note(Kind.WRONG_SIZE, entry, f"{name_of(entry.picture)} is declared with no size")
+    starts = np.searchsorted(owners, np.arange(len(labels.entries) + 1))
+    for (_, declared, header), entries in mismatched.items():
+        rows = np.concatenate([np.arange(starts[entry.index], starts[entry.index + 1]) for entry in entries])
+        kind, boxes["xyxy"][rows] = _reframe(boxes["xyxy"][rows], declared, header)
+        if kind is Kind.RESCALED:
+            boxes["area"][rows] *= header.width * header.height / (declared[0] * declared[1])
+        detail = f"is declared {declared[0]:g} × {declared[1]:g}, but is {header.width} × {header.height}"
+        cure = "; restore the picture or correct the declared size" if kind is Kind.UNCERTAIN_SIZE else ""
+        for entry in entries:
+            entry.broken = kind is Kind.UNCERTAIN_SIZE
+            labels.note(kind, entry, f"{name_of(entry.picture)} {detail}{cure}")
 
 
 def _reframe(corners: Floats, declared: tuple[float, float], header: Header) -> tuple[Kind, Floats]:
@@ -92,8 +156,8 @@ def _mend(boxes: Boxes, limits: Floats, labels: Labels) -> Boxes:
         for row, corners in zip(boxes[rows], stated[rows], strict=True):
             detail = f"{names[int(row['label'])]} [{', '.join(f'{value:g}' for value in corners)}]"
             entry = labels.entries[int(row["entry"])]
-            if not entry.names[0].startswith(entry.file.rpartition(".")[0]):
-                detail += f" in {entry.names[0]}"
+            if entry.names[0] != without_suffix(entry.file):
+                detail += f" on {name_of(entry.picture)}"
             labels.note(kind, entry, detail, int(row["place"]))
 
     first, second = stated[:, :2], stated[:, 2:]
@@ -108,7 +172,7 @@ def _mend(boxes: Boxes, limits: Floats, labels: Labels) -> Boxes:
     kept &= ~repeated
     note(Kind.SWAPPED, kept & (first > second).any(axis=1))
     note(Kind.CLIPPED, kept & (np.abs(clipped - ordered) > ROUNDING).any(axis=1))
-    note(Kind.TINY, kept & (shortest <= 1))
+    note(Kind.TINY, kept & (shortest <= 1 + ROUNDING))
     return boxes if kept.all() else boxes[kept]
 
 

@@ -1,9 +1,13 @@
 """PASCAL VOC: one XML file for each picture, with 1-based inclusive corners."""
 
-from xml.etree.ElementTree import Element, ParseError, fromstring
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from boxwood.data.folder import Folder, read_bytes, without_suffix
-from boxwood.data.labels import Labels, declared_size, number
+from boxwood.data.dataset import Dataset
+from boxwood.data.folder import Folder, Unreadable, without_suffix
+from boxwood.data.formats.common import lost, lost_classes, rows_of, write_text
+from boxwood.data.labels import Labels, declared_size
+from boxwood.data.text import is_true, number, read_start, read_xml
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
@@ -11,14 +15,19 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 def read(folder: Folder, labels: Labels) -> None:
     labels.markers["voc"] = rb"<object[\s>]"
     for file in folder.label_files(".xml"):
-        text = read_bytes(file)
         try:
-            root = fromstring(text)
-        except (ParseError, ValueError, LookupError) as error:
-            labels.reject(labels.add_picture(file, without_suffix(file)), error)
-            continue
-        if root.tag.lower() == "annotation":
-            _read_picture(file, root, labels)
+            root = read_xml(file)
+        except Unreadable as error:
+            start = read_start(file)
+            if "<annotation" in start and "<annotations" not in start:
+                labels.reject(labels.add_picture(file, without_suffix(file)), error)
+            else:
+                labels.doubtful.append(
+                    ("voc", file, str(error) if start or Path(file).stat().st_size else "")
+                )
+        else:
+            if root.tag.lower() == "annotation":
+                _read_picture(file, root, labels)
 
 
 def _read_picture(file: str, root: Element, labels: Labels) -> None:
@@ -29,19 +38,21 @@ def _read_picture(file: str, root: Element, labels: Labels) -> None:
         root.findtext("filename") or "",
         size=(0, 0) if size is None else declared_size(size.findtext("width"), size.findtext("height")),
     )
-    for place, item in enumerate(root.findall("object"), 1):
-        name, box = item.findtext("name"), item.find("bndbox")
+    items = root.findall("object")
+    if not items and any(child.tag.lower() in ("object", "objects") and len(child) for child in root):
+        labels.reject(entry, "its objects are not VOC's <object> elements")
+    for place, item in enumerate(items, 1):
+        box = item.find("bndbox")
         try:
-            if not name or box is None:
-                raise ValueError("an <object> lacks its <name> or <bndbox>")
-            x1, y1, x2, y2 = [number(box.findtext(corner)) for corner in _CORNERS]
-        except ValueError as error:
+            if box is None:
+                raise Unreadable("an <object> has no <bndbox>")
+            x1, y1, x2, y2 = map(number, map(box.findtext, _CORNERS))
+        except Unreadable as error:
             labels.reject(entry, error, place)
             continue
         (x1, x2), (y1, y2) = _continuous(x1, x2), _continuous(y1, y2)
-        labels.add_box(
-            entry, name, (x1, y1, x2, y2), place, (item.findtext("difficult") or "").strip() == "1"
-        )
+        difficult = is_true(item.findtext("difficult"))
+        labels.add_box(entry, item.findtext("name") or "", (x1, y1, x2, y2), place, difficult)
 
 
 def _continuous(first: float, last: float) -> tuple[float, float]:
@@ -49,3 +60,41 @@ def _continuous(first: float, last: float) -> tuple[float, float]:
     if first > last:
         return _continuous(last, first)[::-1]
     return 0 if 0 <= first < 1 else first - 1, last
+
+
+def write(dataset: Dataset, out: Path) -> list[str]:
+    rounded = 0
+    for sample in dataset.samples:
+        root = Element("annotation")
+        _add(root, folder=sample.path.parent.name, filename=sample.path.name)
+        _add(SubElement(root, "size"), width=sample.width, height=sample.height, depth=3)
+        for row in rows_of(sample):
+            x1, y1, x2, y2 = whole = [round(value) for value in row.corners]
+            rounded += any(abs(a - b) > 0.01 for a, b in zip(whole, row.corners, strict=True))
+            x2, y2 = max(x2, 1), max(y2, 1)  # a sliver becomes one pixel wide
+            item = SubElement(root, "object")
+            _add(
+                item,
+                name=row.name,
+                pose="Unspecified",
+                truncated=0,
+                difficult=int(row.difficult or row.crowd),
+            )
+            _add(SubElement(item, "bndbox"), xmin=min(x1 + 1, x2), ymin=min(y1 + 1, y2), xmax=x2, ymax=y2)
+        indent(root)
+        write_text(out / "Annotations" / f"{sample.path.stem}.xml", tostring(root, encoding="unicode") + "\n")
+    for name, split in dataset.splits.items():
+        write_text(
+            out / "ImageSets/Main" / f"{name}.txt", "".join(f"{sample.path.stem}\n" for sample in split)
+        )
+    return [
+        *([f"boxes are rounded to whole pixels ({rounded:,})"] if rounded else []),
+        *lost(dataset, "crowd", "iscrowd boxes become difficult ones"),
+        *lost(dataset, "areas", "mask areas are left out"),
+        *lost_classes(dataset),
+    ]
+
+
+def _add(parent: Element, **children: object) -> None:
+    for tag, text in children.items():
+        SubElement(parent, tag).text = str(text)

@@ -1,0 +1,67 @@
+"""LabelMe, and the tools that copy it: one JSON file of shapes for each picture."""
+
+import math
+import re
+
+import msgspec
+
+from boxwood.data.folder import Folder, Unreadable, without_suffix
+from boxwood.data.labels import Corners, Labels, around
+from boxwood.data.problems import Kind
+from boxwood.data.text import read_json, read_start
+
+_KEYS = re.compile(r'"(shapes|imagePath|imageData)"')
+
+
+class Shape(msgspec.Struct):
+    label: str | int
+    points: list[tuple[float, float]]
+    shape_type: str | None = None
+    group_id: int | str | None = None
+    difficult: bool | None = None
+
+
+class File(msgspec.Struct, rename="camel"):
+    shapes: list[Shape]
+    image_path: str | None = None
+    image_width: float | None = None
+    image_height: float | None = None
+
+
+def read(folder: Folder, labels: Labels) -> None:
+    labels.markers["labelme"] = rb'"points"'
+    for file in folder.label_files(".json"):
+        if not _KEYS.search(start := read_start(file)):
+            labels.doubtful.append(("labelme", file, start and 'it has no "shapes"'))
+            continue
+        entry = labels.add_picture(file, without_suffix(file))
+        objects: dict[object, tuple[int, Shape, Corners]] = {}
+        try:
+            content = read_json(file, File)
+            entry.names += (content.image_path or "",)
+            entry.size = content.image_width or 0, content.image_height or 0
+            for place, shape in enumerate(content.shapes, 1):
+                if (corners := _corners(shape)) is None:
+                    labels.note(Kind.NO_BOX, entry, f"{shape.shape_type} {shape.label}", place)
+                    continue
+                # Polygons with one label and group are the visible parts of one object.
+                is_part = shape.group_id is not None and shape.shape_type != "rectangle"
+                key = (shape.label, shape.group_id) if is_part else place
+                objects[key] = (
+                    place,
+                    shape,
+                    around([*objects[key][2], *corners]) if key in objects else corners,
+                )
+        except Unreadable as error:
+            labels.reject(entry, error)
+        for place, shape, corners in objects.values():
+            labels.add_box(entry, str(shape.label), corners, place, bool(shape.difficult))
+
+
+def _corners(shape: Shape) -> Corners | None:
+    if shape.shape_type in ("point", "points", "line", "linestrip"):
+        return None
+    if shape.shape_type == "circle" and len(shape.points) == 2:  # its centre, and a point on it
+        (x, y), radius = shape.points[0], math.dist(*shape.points)
+        return x - radius, y - radius, x + radius, y + radius
+    return around([value for point in shape.points for value in point])

@@ -1,0 +1,207 @@
+"""Giving each label its picture, and choosing between labels of the same picture."""
+
+import math
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from boxwood.data.folder import (
+    LABEL_FOLDER,
+    Folder,
+    Index,
+    folded,
+    key_of,
+    name_of,
+    parent_of,
+    without_suffix,
+)
+from boxwood.data.labels import Boxes, Entry, Labels
+from boxwood.data.problems import Kind
+from boxwood.data.roles import role_of
+from boxwood.errors import BoxwoodError
+from boxwood.images import IMAGE_SUFFIXES, MAX_PIXELS, Header, read_header, suffix_of
+
+SAME_WITHIN = 2.01  # pixels: VOC's one, and rounding
+
+
+def find_pictures(folder: Folder, labels: Labels) -> None:
+    """Set `picture` on every entry that has one."""
+    hints = [(name, entry.file) for entry in labels.entries for name in entry.names]
+    hints = hints or [(without_suffix(file), file) for _, file, _ in labels.doubtful]
+    indexes = folder.indexes() if labels.entries else [Index(folder.pictures())]
+    index = next((index for index in indexes if any(index.find(*hint) for hint in hints)), Index(()))
+
+    formats = {entry.format for entry in labels.entries}
+    for format, file, fault in labels.doubtful:
+        if not index.find(without_suffix(file), file):
+            continue
+        if format in formats:
+            labels.format = format
+            entry = labels.add_picture(file, without_suffix(file))
+            if fault:
+                labels.reject(entry, fault)
+        elif fault and not formats:
+            labels.note(Kind.IGNORED_FILE, file, fault)
+
+    for entry in labels.entries:
+        for name in entry.names:
+            if found := index.find(name, entry.file):
+                break
+        else:
+            found = _as_stated(entry)
+        if len(found) > 1 and (named := [p for p in found if name_of(p) == name_of(entry.names[-1])]):
+            found = named
+        if len(found) > 1 and len({os.stat(picture).st_size for picture in found}) > 1:
+            entry.broken = True
+            labels.note(Kind.MISSING_PICTURE, entry, f"it may mean {found[0]} or {found[1]}")
+        elif found:
+            entry.picture = found[0]
+
+
+def read_headers(folder: Folder, labels: Labels, need_images: bool) -> None:
+    """Set `header` on every entry whose picture is sound or, without `need_images`, can be done without."""
+    headers: dict[str, Header | None] = {}
+    for entry in labels.entries:
+        if entry.spare:
+            continue
+        if entry.picture and entry.picture not in headers:
+            try:
+                headers[entry.picture] = read_header(entry.picture)
+            except BoxwoodError as error:
+                headers[entry.picture] = None
+                if need_images:
+                    labels.note(
+                        Kind.BROKEN_PICTURE, entry.picture, str(error).removeprefix(f"{entry.picture} ")
+                    )
+        entry.header = headers.get(entry.picture)
+        if entry.header or entry.broken:
+            continue
+        sized = min(entry.size) >= 1 and math.prod(entry.size) <= MAX_PIXELS
+        if not need_images and (sized or entry.units in ("pixels", "either")):
+            entry.header = Header(round(entry.size[0]), round(entry.size[1])) if sized else Header(0, 0)
+            entry.picture = entry.picture or _imagined(entry, folder)
+        elif not entry.picture:
+            labels.note(Kind.MISSING_PICTURE, entry, f"no picture is called {name_of(entry.names[0])!r}")
+
+
+def join_repeats(folder: Folder, labels: Labels) -> None:
+    """Where one file names a picture twice, give the first entry all its boxes."""
+    owners = np.arange(len(labels.entries))
+    for entries in _by_picture(labels.entries).values():
+        first: dict[str, Entry] = {}
+        for entry in sorted(entries, key=lambda entry: _is_astray(entry, folder)) if len(entries) > 1 else ():
+            if (owner := first.setdefault(entry.file, entry)) is entry:
+                continue
+            if _is_astray(entry, folder) and folded(entry.names[0]) != folded(owner.names[0]):
+                _orphan(entry, labels)
+            else:
+                owners[entry.index], entry.header = owner.index, None
+                owner.splits, owner.broken = (*owner.splits, *entry.splits), owner.broken or entry.broken
+    boxes = labels.boxes()
+    boxes["entry"] = owners[boxes["entry"].astype(np.intp)]
+
+
+def choose_entries(
+    folder: Folder, labels: Labels, boxes: Boxes, boxes_of: Callable[[Entry], Boxes]
+) -> list[Entry]:
+    """One entry for each picture. Copies that disagree stop the reading, since either may be the truth."""
+    counts = Counter(
+        format for format, _ in dict.fromkeys((e.format, e.picture) for e in labels.entries if e.usable)
+    )
+    flagged = boxes["entry"][(boxes["difficult"] > 0) | (boxes["crowd"] > 0)]
+    with_flags = {labels.entries[int(index)].format for index in np.unique(flagged)}
+    formats = sorted(counts, key=lambda format: (format not in with_flags, -counts[format]))
+    names = list(labels.classes)
+    chosen = []
+    for entries in _by_picture(labels.entries).values():
+        best, *others = entries
+        if others:
+            entries.sort(
+                key=lambda e: (
+                    not e.usable,
+                    _is_astray(e, folder),
+                    formats.index(e.format) if e.usable else 0,
+                )
+            )
+            best, *others = entries
+        if not best.usable:
+            continue
+        chosen.append(best)
+        for other in others:
+            other.spare = True
+            if other.usable and not _agree(boxes_of(best), boxes_of(other), names):
+                if not _is_astray(other, folder):
+                    raise BoxwoodError(_disagreement(best, other))
+                _orphan(other, labels)
+    return chosen
+
+
+def _by_picture(entries: list[Entry]) -> dict[str, list[Entry]]:
+    groups = defaultdict(list)
+    for entry in entries:
+        if entry.header:
+            groups[entry.picture].append(entry)
+    return groups
+
+
+def _as_stated(entry: Entry) -> Sequence[str]:
+    """A picture outside the folder, by a path that is still alive."""
+    path = os.path.normpath(os.path.join(parent_of(entry.file), entry.names[-1].replace("\\", "/")))
+    return [path.replace(os.sep, "/")] if suffix_of(path) in IMAGE_SUFFIXES and os.path.isfile(path) else []
+
+
+def _imagined(entry: Entry, folder: Folder) -> str:
+    """A path for a picture that is not there. Splits often number their pictures alike."""
+    name = entry.names[0].replace("\\", "/") or str(entry.id)
+    if len(entry.names) > 1 and name.startswith(folder.root):  # named after its label file
+        name += suffix_of(entry.names[1]) if suffix_of(entry.names[1]) in IMAGE_SUFFIXES else ".jpg"
+    return name if name.startswith(folder.root) else f"{parent_of(entry.file)}/{name}"
+
+
+def _is_astray(entry: Entry, folder: Folder) -> bool:
+    """Whether an entry may well mean another picture of the same name, which is missing."""
+    name, picture = entry.names[0], entry.picture
+    *folders, stem = key_of(name.removeprefix(folder.root + "/")).split("/")
+    *real_folders, real_stem = key_of(picture).split("/")
+    roles = {role_of(split) for split in (*entry.splits, folder.split_of(parent_of(entry.file)))} - {None}
+    real_role = role_of(folder.split_of(parent_of(picture)))
+    # A folder that a label file lies in tells pictures apart only below a folder of labels: labels/video2/.
+    names_a_folder = len(folders) > name.startswith(folder.root) and not LABEL_FOLDER.search(folders[-1])
+    return (
+        stem != real_stem
+        or (bool(roles) and real_role is not None and real_role not in roles)
+        or (names_a_folder and folders[-1] not in real_folders)
+        or (suffix_of(name) in IMAGE_SUFFIXES and suffix_of(name) != suffix_of(picture))
+    )
+
+
+def _orphan(entry: Entry, labels: Labels) -> None:
+    detail = f"{entry.picture} has other labels, and no other picture is called {name_of(entry.names[0])!r}"
+    labels.note(Kind.MISSING_PICTURE, entry.file, detail, entry.line)
+    entry.picture, entry.header, entry.spare = "", None, True
+
+
+def _agree(first: Boxes, second: Boxes, names: list[str]) -> bool:
+    same_order = np.array_equal(first["label"], second["label"])
+    if same_order and (np.abs(first["xyxy"] - second["xyxy"]) <= SAME_WITHIN).all():
+        return True
+    # Slivers are left aside: one format's single pixel is another's box with no area.
+    pair = [b[(b["xyxy"][:, 2:] - b["xyxy"][:, :2] > SAME_WITHIN).all(axis=1)] for b in (first, second)]
+    unnamed = [all(names[int(label)].isdigit() for label in b["label"]) for b in (first, second)]
+    for boxes, others in zip(pair, (second, first), strict=True):
+        for box in boxes:
+            close = (np.abs(others["xyxy"] - box["xyxy"]) <= SAME_WITHIN).all(axis=1)
+            if not (close & ((others["label"] == box["label"]) | (unnamed[0] != unnamed[1]))).any():
+                return False
+    return True
+
+
+def _disagreement(first: Entry, second: Entry) -> str:
+    cure = (
+        f"Choose with --format {first.format} or --format {second.format}"
+        if first.format != second.format
+        else "Give the file or folder that you mean as DATA, or move the other away"
+    )
+    return f"{first.file} and {second.file} disagree about the boxes on {name_of(first.picture)}. {cure}."

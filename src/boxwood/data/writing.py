@@ -1,0 +1,108 @@
+"""Writing a data set, pictures and all, in another format."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from boxwood.data.checks import summary
+from boxwood.data.classes import ClassChoice
+from boxwood.data.dataset import Dataset
+from boxwood.data.folder import key_of
+from boxwood.data.formats import FORMATS, Writer
+from boxwood.data.reading import read_dataset
+from boxwood.errors import BoxwoodError
+from boxwood.images import IMAGE_SUFFIXES
+from boxwood.progress import say
+
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff/\\:*?"<>|]|^[\s.~]+|[\s.]+$')
+
+
+@dataclass(frozen=True)
+class Conversion:
+    out: Path
+    format: str
+    images: int
+    boxes: int
+    notes: tuple[str, ...]  # what the format could not keep
+
+    def to_dict(self) -> dict[str, object]:
+        return {**vars(self), "out": str(self.out)}
+
+    def __str__(self) -> str:
+        head = f"Wrote {self.out} as {self.format}: {self.images:,} pictures, {self.boxes:,} boxes."
+        return "\n".join([head, *(f"  Note: {note}" for note in self.notes)])
+
+
+def convert_dataset(
+    data: Path, out: Path, to: str, format: str | None, classes: ClassChoice | None
+) -> Conversion:
+    writers = {name: entry.writer for name, entry in FORMATS.items() if entry.writer}
+    if (to := to.lower()) not in writers:
+        raise BoxwoodError(f"Boxwood does not write {to!r}. Choose from: {', '.join(writers)}.")
+    if os.path.lexists(out) and (not out.is_dir() or any(out.iterdir())):
+        raise BoxwoodError(f"{out} already exists. Give a new or empty folder.")
+    if os.path.isdir(data) and out.resolve().is_relative_to(
+        data.resolve()
+    ):  # it would be read as a part of it
+        raise BoxwoodError(f"{out} is inside the data set {data}. Give a folder outside it.")
+    dataset = read_dataset(data, format=format, classes=classes, need_images=None)
+    for line in summary(dataset):
+        say(line)
+    boxes = sum(len(sample.truth) for sample in dataset.samples)
+    return Conversion(out, to, len(dataset.samples), boxes, tuple(_write(dataset, out, writers[to])))
+
+
+def _write(dataset: Dataset, out: Path, writer: Writer) -> list[str]:
+    """Every name is made safe first, so that nothing in a label file can lead outside `out`."""
+    names = _safe_and_unique(dataset.splits)
+    splits = dict(zip(names, dataset.splits.values(), strict=True))
+    homes = {
+        sample: name
+        for name in sorted(splits, key=lambda name: -len(splits[name]))
+        for sample in splits[name]
+    }
+    # A picture named like a list of classes would lose its YOLO label file to one.
+    stems = _safe_and_unique((sample.path.stem for sample in dataset.samples), taken={"classes"})
+    moved = {}
+    for sample, stem in zip(dataset.samples, stems, strict=True):
+        suffix = sample.path.suffix if sample.path.suffix.lower() in IMAGE_SUFFIXES else ".jpg"
+        folder = writer.pictures.format(split=homes.get(sample, "unlisted" if splits else ""))
+        moved[sample] = replace(sample, path=out / folder / f"{stem}{suffix}")
+    written = replace(
+        dataset,
+        samples=tuple(moved.values()),
+        splits={name: tuple(moved[sample] for sample in split) for name, split in splits.items()},
+    )
+    present = [sample for sample in dataset.samples if os.path.isfile(sample.path)]
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        for sample in present:
+            moved[sample].path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(sample.path, moved[sample].path)
+        notes = writer.write(written, out)
+    except OSError as error:
+        raise BoxwoodError(
+            f"Cannot write {out}: {error.strerror}. Free some space or choose another folder."
+        ) from error
+    if renamed := sum(old.path.name != new.path.name for old, new in moved.items()):
+        notes.append(f"pictures are renamed where their names clash or are unsafe ({renamed:,})")
+    if len(present) < len(moved):
+        notes.append(f"labels are written without their pictures ({len(moved) - len(present):,})")
+    return notes
+
+
+def _safe_and_unique(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """File names that differ even where letter case and extensions are ignored."""
+    counts = dict.fromkeys(taken, 1)
+    unique = []
+    for name in names:
+        safe = base = _UNSAFE.sub("_", name).encode()[:200].decode(errors="ignore") or "_"
+        while key_of(safe) in counts:
+            counts[key_of(base)] += 1
+            safe = f"{base}-{counts[key_of(base)]}"
+        counts[key_of(safe)] = 1
+        unique.append(safe)
+    return unique
