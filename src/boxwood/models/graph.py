@@ -54,6 +54,7 @@ class Graphs:
                 file,  # type: ignore[arg-type]
                 dynamo=False,
                 export_params=False,
+                keep_initializers_as_inputs=True,  # else weights that are equal now are merged for good
                 do_constant_folding=False,
                 opset_version=OPSET,
                 input_names=list(inputs),
