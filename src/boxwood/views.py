@@ -28,7 +28,8 @@ class View(Struct, frozen=True):
         scale, origin = self._scale_and_origin()
         # The picture's part of the canvas, in whole pixels, and the part of the picture that fills it.
         covered = (np.array([0, 0, width, height]) - origin) * scale
-        left, top, right, bottom = covered.round().clip(0, self.canvas * 2).astype(int).tolist()
+        covered = np.concatenate([np.ceil(covered[:2] - 1e-6), np.floor(covered[2:] + 1e-6)])
+        left, top, right, bottom = covered.clip(0, self.canvas * 2).astype(int).tolist()
         canvas = Image.new("RGB", self.canvas, PADDING_COLOUR)
         if right > left and bottom > top:
             source = np.array([left, top, right, bottom]) / scale + origin

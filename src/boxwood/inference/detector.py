@@ -11,6 +11,7 @@ from boxwood.errors import BoxwoodError
 from boxwood.images import ImageSource, open_image
 from boxwood.inference.model_file import read_model
 from boxwood.inference.runtime import DETECTIONS, PIXELS, PROPOSALS, open_session
+from boxwood.inference.winograd import with_fast_convolutions
 from boxwood.parallel import usable_cores
 from boxwood.proposals.listed import checked_boxes
 from boxwood.views import View
@@ -27,7 +28,8 @@ class Detector:
         self.threshold = model.description.threshold
         # Whether it looks proposals up by the picture's file name, which a decoded picture does not have.
         self.needs_path = bool(model.description.proposer and model.description.proposer.file)
-        self._session = open_session(model.graph, model.weights, threads=min(usable_cores(), 8))
+        graph, weights = with_fast_convolutions(model.graph, model.weights, model.description.preprocessing)
+        self._session = open_session(graph, weights, threads=min(usable_cores(), 8))
 
     def predict(
         self, source: ImageSource, threshold: float | None = None, *, proposals: ArrayLike | None = None

@@ -36,7 +36,7 @@ def plan_jobs(sources: Sequence[Path], out: Path | None = None) -> list[Job]:
     for drawing in drawings:
         if _identity(drawing) in inputs:
             raise BoxwoodError(f"A drawing would replace the input {drawing}. Give --out another folder.")
-        if os.path.lexists(drawing) and not _is_drawing(drawing):
+        if os.path.lexists(drawing) and not is_drawing(drawing):
             raise BoxwoodError(
                 f"A drawing would replace {drawing}, which Boxwood did not draw. Give --out another folder."
             )
@@ -62,7 +62,7 @@ def _find_pictures(sources: Sequence[Path], out: Path | None) -> dict[Path, Path
             raise BoxwoodError(f"{source} does not exist. Give a picture, or a folder of pictures.")
         home, pictures = (source, find_images(source)) if source.is_dir() else (source.parent, [source])
         if out and home == source and lies_in(out, source):
-            pictures = [path for path in pictures if not (lies_in(path.parent, out) and _is_drawing(path))]
+            pictures = [path for path in pictures if not (lies_in(path.parent, out) and is_drawing(path))]
         for picture in pictures:
             found.setdefault(picture.absolute(), (picture, home))
     if not found:
@@ -111,7 +111,7 @@ def lies_in(path: Path, folder: Path) -> bool:
     return identity is not None and any(_identity(each) == identity for each in (path, *path.parents))
 
 
-def _is_drawing(path: Path) -> bool:
+def is_drawing(path: Path) -> bool:
     try:
         with Image.open(path) as image:
             return image.info.get("comment") in (SIGNATURE, SIGNATURE.encode())

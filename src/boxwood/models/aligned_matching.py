@@ -30,6 +30,7 @@ class Positives(NamedTuple):
     boxes: Tensor  # (P, 4) those objects' boxes
     labels: Tensor  # (P,)
     quality: Tensor  # (P,) the score to learn: the object's best overlap, less for its weaker cells
+    share: Tensor  # (P,) as `quality`, but summing to 1 for each object
 
 
 @torch.no_grad()
@@ -40,7 +41,7 @@ def match_aligned(
     truth = torch.cat([target.boxes for target in targets])
     labels = torch.cat([target.labels for target in targets])
     canvases = torch.cat([torch.full_like(target.labels, index) for index, target in enumerate(targets)])
-    cells, allowed = _candidates(truth, levels)
+    cells, allowed = cells_around(truth, levels)
     cells += canvases[:, None] * boxes.shape[1]
 
     overlap = paired_overlap(boxes.flatten(0, 1)[cells], truth[:, None])[0].clamp(min=1e-3)
@@ -58,7 +59,8 @@ def match_aligned(
     fitness, overlap = fitness * won, overlap * won
     quality = fitness / fitness.amax(dim=1, keepdim=True).clamp(min=1e-30) * overlap.amax(dim=1, keepdim=True)
     objects = won.nonzero()[:, 0]
-    return Positives(cells[won], objects, truth[objects], labels[objects], quality[won])
+    share = quality / quality.sum(dim=1, keepdim=True).clamp(min=1e-30)
+    return Positives(cells[won], objects, truth[objects], labels[objects], quality[won], share[won])
 
 
 def paired_overlap(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
@@ -68,16 +70,16 @@ def paired_overlap(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
         width, height = (end - start).clamp(min=0).unbind(-1)
         return width * height
 
-    (start, end), (other_start, other_end) = first.chunk(2, dim=-1), second.chunk(2, dim=-1)
+    start, end, other_start, other_end = first[..., :2], first[..., 2:], second[..., :2], second[..., 2:]
     shared = area(start.maximum(other_start), end.minimum(other_end))
     union = area(start, end) + area(other_start, other_end) - shared + 1e-9
     hull = area(start.minimum(other_start), end.maximum(other_end)) + 1e-9
     return shared / union, shared / union - (hull - union) / hull
 
 
-def _candidates(truth: Tensor, levels: Sequence[Level]) -> tuple[Tensor, Tensor]:
+def cells_around(truth: Tensor, levels: Sequence[Level]) -> tuple[Tensor, Tensor]:
     """(N, C) cells around each object's centre, and whether each may answer for it."""
-    strides, rows, columns = truth.new_tensor(levels).T[:, :, None]  # each (levels, 1)
+    strides, rows, columns = truth.new_tensor(levels).t()[:, :, None].unbind(0)  # each (levels, 1)
     starts = (rows * columns).cumsum(0) - rows * columns
     steps = torch.arange(-REACH, REACH + 1, device=truth.device)
 
@@ -92,4 +94,6 @@ def _candidates(truth: Tensor, levels: Sequence[Level]) -> tuple[Tensor, Tensor]
     x, x_inside = along(truth[:, 0], truth[:, 2], columns)
     y, y_inside = along(truth[:, 1], truth[:, 3], rows)
     cells = (starts + y * columns)[..., :, None] + x[..., None, :]
-    return cells.flatten(1).long(), (y_inside[..., :, None] & x_inside[..., None, :]).flatten(1)
+    count = len(levels) * (2 * REACH + 1) ** 2
+    allowed = y_inside[..., :, None] & x_inside[..., None, :]
+    return cells.reshape(-1, count).long(), allowed.reshape(-1, count)

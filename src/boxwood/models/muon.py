@@ -1,4 +1,4 @@
-"""Muon (Jordan et al. 2024) for a head's inner convolutions, and AdamW for the rest.
+"""Muon (Jordan et al. 2024) for a head's inner matrices, and AdamW for the rest.
 
 `torch.optim.Muon` takes only two-dimensional weights, and computes in bfloat16 even on processors that
 must emulate it.
@@ -28,19 +28,18 @@ class Muon(torch.optim.AdamW):
         self.decay = decay
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         super().step()
         rate = self.param_groups[0]["lr"]
         for weight, momentum in zip(self.inner, self.momenta, strict=True):
             assert weight.grad is not None
             momentum.lerp_(weight.grad, 1 - MOMENTUM)
-            # (outputs, kernel rows, kernel columns, inputs) is how channels-last weights lie in memory.
-            ahead = weight.grad.lerp(momentum, MOMENTUM).permute(0, 2, 3, 1)
+            # A convolution's weights lie in memory as (outputs, kernel rows, kernel columns, inputs).
+            ahead = weight.grad.lerp(momentum, MOMENTUM).movedim(1, -1)
             update = _orthogonalised(ahead.flatten(1))
             size = 0.2 * max(update.shape) ** 0.5  # as large as AdamW's steps, so that one rate serves both
-            weight.mul_(1 - rate * self.decay).sub_(
-                update.reshape(ahead.shape).permute(0, 3, 1, 2), alpha=rate * size
-            )
+            weight.mul_(1 - rate * self.decay)
+            weight.sub_(update.reshape(ahead.shape).movedim(-1, 1), alpha=rate * size)
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:

@@ -47,14 +47,14 @@ class _Transformer(Backbone):
 
     def __init__(self, name: str, grid: tuple[int, int]) -> None:
         super().__init__()
-        self.body: Any = create_pretrained(name, num_classes=0).requires_grad_(False).eval()
-        patch = self.body.patch_embed.patch_size[0]
-        self.body.set_input_size(img_size=(grid[1] * patch, grid[0] * patch))
-        self.body.requires_grad_(False)
-        quantise_linear_layers(self.body.blocks)
-        self.normalise = Normalise(self.body.pretrained_cfg["mean"], self.body.pretrained_cfg["std"])
-        self.layers = [len(self.body.blocks) // 2 - 1, len(self.body.blocks) - 1]
-        self.channels = [self.body.embed_dim] * 2
+        body: Any = create_pretrained(name, num_classes=0)
+        patch = body.patch_embed.patch_size[0]
+        body.set_input_size(img_size=(grid[1] * patch, grid[0] * patch))
+        self.body: Any = body.requires_grad_(False).eval()
+        quantise_linear_layers(body.blocks)
+        self.normalise = Normalise(body.pretrained_cfg["mean"], body.pretrained_cfg["std"])
+        self.layers = [len(body.blocks) // 2 - 1, len(body.blocks) - 1]
+        self.channels = [body.embed_dim] * 2
         self.strides = [patch] * 2
 
     def forward(self, pixels: Tensor) -> list[Tensor]:

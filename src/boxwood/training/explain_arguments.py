@@ -5,7 +5,7 @@ from pathlib import Path
 
 from boxwood.data.dataset import Dataset, Sample
 from boxwood.errors import BoxwoodError
-from boxwood.inference.outputs import DRAWING_SUFFIXES, _is_drawing, lies_in
+from boxwood.inference.outputs import DRAWING_SUFFIXES, is_drawing, lies_in
 
 
 def find_sample(dataset: Dataset, image: Path) -> Sample:
@@ -22,7 +22,7 @@ def find_sample(dataset: Dataset, image: Path) -> Sample:
     ]
     if not found:
         raise BoxwoodError(
-            f"{image} is not a picture of {dataset.root}. Give one that is, such as {dataset.samples[0].path}."
+            f"{image} is not a picture of {dataset.root}. Give one such as {dataset.samples[0].path}."
         )
     if len(found) > 1:
         raise BoxwoodError(f"{image} could be {found[0].path} or {found[1].path}. Give its whole path.")
@@ -35,5 +35,5 @@ def check_drawing_path(out: Path, data: Path, dataset: Dataset) -> None:
         raise BoxwoodError(f"{out} is not a picture's name. Give --out one that ends in .png or .jpg.")
     if any(lies_in(out, folder) for folder in {data, *(sample.path.parent for sample in dataset.samples)}):
         raise BoxwoodError(f"{out} is inside the data set {data}. Give --out a place outside it.")
-    if os.path.lexists(out) and not _is_drawing(out):
+    if os.path.lexists(out) and not is_drawing(out):
         raise BoxwoodError(f"{out} exists, and Boxwood did not draw it. Give --out another name.")

@@ -93,5 +93,5 @@ def _identity(graph: onnx.ModelProto, weights: Weights) -> bytes:
         digest.update(node.op_type.encode() + b"".join(each.SerializeToString() for each in node.attribute))
     for value in graph.graph.input:
         if value.name in weights:
-            digest.update(weights[value.name])
+            digest.update(weights[value.name].data)
     return digest.digest()

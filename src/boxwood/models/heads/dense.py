@@ -1,117 +1,121 @@
-"""The head of `auto`: a small pyramid over frozen features, with a score and a box at every cell."""
+"""The head of `auto`: a score and a box at every cell of a small pyramid, then a second look at the best."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from boxwood.models.aligned_matching import Level, match_aligned, paired_overlap
+from boxwood.models.aligned_matching import Level, cells_around, match_aligned, paired_overlap
 from boxwood.models.anchors import cell_centres
 from boxwood.models.explanation import Explanation
+from boxwood.models.heads.fusion import STRIDES, WIDTHS, Fusion
 from boxwood.models.heads.head import Features, Found, Head, Target
+from boxwood.models.heads.second_look import SecondLook
 from boxwood.models.inheritance import ClassScores
-from boxwood.models.paired_backbone import resized
+from boxwood.models.matching import BACKGROUND
 from boxwood.models.suppression import best_candidates, suppress
 
-STRIDES = (8, 16, 32)
-FINE, WIDE = 64, 128  # channels at stride 8, and at the coarser strides
-BOX_WEIGHT = 2.5
+CLASS_WEIGHT, BOX_WEIGHT = 0.5, 2.5
+RAREST_CLASS_WEIGHT = 4
+LOOKS_PER_CANVAS = 24  # in training
+VOTER_OVERLAP = 0.6
 SCORE_FLOOR = 0.001
 
 
 class DenseHead(Head):
+    seen: Tensor  # (K,) objects of each class, so far in this run
+
     def __init__(self, channels: list[int], class_count: int, *, nms_iou: float, detections: int) -> None:
         """`channels` are those of a `PairedBackbone`."""
         super().__init__()
         self.nms_iou, self.detections = nms_iou, detections
-        at4, at8, at16, meaning = channels
-        self.from4 = _conv(at4, FINE, kernel=2, stride=2)
-        self.from8 = _conv(at8, FINE, kernel=1)
-        self.from16 = _conv(at16, WIDE, kernel=1)
-        self.from_meaning = _conv(meaning, 2 * WIDE, kernel=1)
-        self.narrow_meaning = _conv(2 * WIDE, WIDE, kernel=1)
-        self.down8 = _conv(FINE, WIDE, kernel=2, stride=2)
-        self.mix16 = _Residual(WIDE)
-        self.down16 = _conv(WIDE, WIDE, stride=2)
-        self.mix32 = nn.Sequential(_Residual(WIDE), _Residual(WIDE, dilation=2), _Residual(WIDE))
-        self.up32 = _conv(WIDE, WIDE, kernel=1)
-        self.refine16 = nn.Sequential(_Residual(WIDE), _Residual(WIDE))
-        self.up16 = _conv(WIDE, FINE, kernel=1)
-        self.refine8 = nn.Sequential(_Residual(FINE), _Residual(FINE))
-        self.scores = nn.ModuleList(ClassScores(width, class_count) for width in (FINE, WIDE, WIDE))
-        self.edges = nn.ModuleList(nn.Conv2d(width, 4, 1) for width in (FINE, WIDE, WIDE))
+        self.fusion = Fusion(channels)
+        self.scores = nn.ModuleList(ClassScores(width, class_count) for width in WIDTHS)
+        self.edges = nn.ModuleList(nn.Conv2d(width, 4, 1) for width in WIDTHS)
         for weights in self.edges.parameters():  # every box starts as a square, four cells wide
             nn.init.constant_(weights, 1.0 if weights.dim() == 1 else 0.0)
+        self.second_look = SecondLook(WIDTHS[0], STRIDES[0])
+        self.register_buffer("seen", torch.ones(class_count), persistent=False)
 
-    def forward(self, maps: list[Tensor]) -> tuple[Tensor, Tensor, list[Level]]:
+    def inner_weights(self) -> list[Tensor]:
+        """The matrices between hidden layers, as against output layers, biases and norms."""
+        layers = nn.ModuleList([self.fusion, self.second_look.thin, self.second_look.hidden])
+        return [weights for weights in layers.parameters() if weights.dim() > 1]
+
+    def first_look(self, pyramid: list[Tensor]) -> tuple[Tensor, Tensor, list[Level]]:
         """(B, A, K) logits and (B, A, 4) boxes, level after level."""
-        at4, at8, at16, meaning = maps
-        meaning = self.narrow_meaning(functional.silu(self.from_meaning(meaning)))
-        fine = functional.silu(self.from4(at4) + self.from8(at8))
-        middle = self.mix16(resized(meaning, *at16.shape[2:]) + self.from16(at16) + self.down8(fine))
-        coarse = self.mix32(self.down16(middle))
-        middle = self.refine16(middle + _doubled(self.up32(coarse)))
-        fine = self.refine8(fine + _doubled(self.up16(middle)))
-
         logits, boxes, levels = [], [], []
-        for each, stride, scores, edges in zip(
-            (fine, middle, coarse), STRIDES, self.scores, self.edges, strict=True
-        ):
-            logits.append(_by_cell(scores(each)))
-            reach = _by_cell(edges(each)).float()
-            reach = reach * (1 + reach.abs())  # signed cells to each edge: fine when near, and able to go far
-            centres = cell_centres(each)
+        for maps, stride, scores, edges in zip(pyramid, STRIDES, self.scores, self.edges, strict=True):
+            logits.append(_by_cell(scores(maps)))
+            reach = _by_cell(edges(maps)).float()
+            reach = reach * (1 + reach.abs())  # signed cells to each edge: fine when near, yet able to go far
+            centres = cell_centres(maps)
             boxes.append(torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], dim=-1) * stride)
-            levels.append(Level(stride, *each.shape[2:]))
+            levels.append(Level(stride, int(maps.shape[2]), int(maps.shape[3])))
         return torch.cat(logits, dim=1).float(), torch.cat(boxes, dim=1), levels
 
     def losses(self, features: Features, targets: list[Target]) -> dict[str, Tensor]:
-        logits, boxes, levels = self(features.maps)
+        pyramid = self.fusion(features.maps)
+        logits, boxes, levels = self.first_look(pyramid)
         positives = match_aligned(logits, boxes, levels, targets)
+        class_weights = self._class_weights(targets)
+
         wanted = torch.zeros_like(logits)
         wanted.flatten(0, 1)[positives.cells, positives.labels] = positives.quality
-        _, overlap = paired_overlap(boxes.flatten(0, 1)[positives.cells], positives.boxes)
-        total = positives.quality.sum().clamp(min=1)
+        class_loss = functional.binary_cross_entropy_with_logits(
+            logits, wanted, class_weights, reduction="sum"
+        )
+
+        guesses = boxes.flatten(0, 1)[positives.cells]
+        weights = (
+            positives.share * class_weights[positives.labels]
+        )  # a small object counts as much as a large
+        box_loss = ((1 - paired_overlap(guesses, positives.boxes)[1]) * weights).sum()
+
+        some = torch.randperm(len(guesses))[: LOOKS_PER_CANVAS * len(targets)]
+        canvases = positives.cells[some] // boxes.shape[1]
+        correcting, judging = self.second_look.losses(
+            pyramid[0], guesses[some].detach(), canvases, positives.boxes[some]
+        )
         return {
-            "class": functional.binary_cross_entropy_with_logits(logits, wanted, reduction="sum") / total / 2,
-            "box": BOX_WEIGHT * ((1 - overlap) * positives.quality).sum() / total,
+            "class": CLASS_WEIGHT * class_loss / positives.quality.sum().clamp(min=1),
+            "box": BOX_WEIGHT * box_loss / weights.sum().clamp(min=1),
+            "corrected box": BOX_WEIGHT * correcting,
+            "fit": CLASS_WEIGHT * judging,
         }
 
     def detect(self, features: Features) -> Found:
-        logits, boxes, _ = self(features.maps)
-        limit = 5 * self.detections
-        candidates = best_candidates(boxes[0], logits[0].sigmoid(), floor=SCORE_FLOOR, limit=limit)
-        return suppress(candidates, features.size, iou=self.nms_iou, limit=self.detections)
+        pyramid = self.fusion(features.maps)
+        logits, boxes, levels = self.first_look(pyramid)
+        scores = logits[0].sigmoid()
+        candidates = best_candidates(boxes[0], scores, floor=SCORE_FLOOR, limit=5 * self.detections)
+        first = suppress(candidates, features.size, iou=self.nms_iou, limit=self.detections)
+        voted = _voted(first, boxes[0], scores, levels)
+        corrected, fit = self.second_look(pyramid[0], voted, torch.zeros_like(first.labels))
+        second = Found(corrected, first.scores * fit.sigmoid().sqrt(), first.labels)
+        return suppress(second, features.size, iou=self.nms_iou, limit=self.detections)
 
     def explain(self, features: Features, target: Target) -> Explanation:
-        logits, boxes, levels = self(features.maps)
-        positives = match_aligned(logits, boxes, levels, [target])
-        matches = positives.cells.new_full(boxes.shape[1:2], -1).index_put(
-            (positives.cells,), positives.objects
-        )
-        centres = [
-            (cell_centres(torch.empty(0, 0, rows, columns)), stride) for stride, rows, columns in levels
-        ]
+        pyramid = self.fusion(features.maps)
+        positives = match_aligned(*self.first_look(pyramid), [target])
+        centres = [(cell_centres(maps), stride) for maps, stride in zip(pyramid, STRIDES, strict=True)]
         cells = torch.cat([torch.cat([each - 0.5, each + 0.5], dim=1) * stride for each, stride in centres])
+        matches = torch.full((len(cells),), BACKGROUND).index_put((positives.cells,), positives.objects)
         return Explanation("cells", cells, matches)
 
-
-class _Residual(nn.Module):
-    def __init__(self, width: int, dilation: int = 1) -> None:
-        super().__init__()
-        self.conv = _conv(width, width, dilation=dilation)
-
-    def forward(self, maps: Tensor) -> Tensor:
-        return maps + functional.silu(self.conv(maps))
+    def _class_weights(self, targets: list[Target]) -> Tensor:
+        """(K,) more for rare classes, since AP counts every class alike. The average object has 1."""
+        self.seen += torch.cat([target.labels for target in targets]).bincount(minlength=len(self.seen))
+        weights = self.seen.rsqrt() * self.seen.sum() / self.seen.sqrt().sum()
+        return weights.clamp(max=RAREST_CLASS_WEIGHT)
 
 
-def _conv(inputs: int, outputs: int, *, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Module:
-    padding = (kernel - 1) // 2 * dilation
-    conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False)
-    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
-
-
-def _doubled(maps: Tensor) -> Tensor:
-    return functional.interpolate(maps, scale_factor=2.0)
+def _voted(found: Found, boxes: Tensor, scores: Tensor, levels: list[Level]) -> Tensor:
+    """(D, 4) each box averaged with those of the cells around it that agree, whose errors partly cancel."""
+    cells, _ = cells_around(found.boxes, levels)
+    overlap, _ = paired_overlap(boxes[cells], found.boxes[:, None])
+    weights = scores.reshape(-1)[cells * scores.shape[1] + found.labels[:, None]]
+    weights = (weights * overlap**2 * (overlap > VOTER_OVERLAP))[..., None]
+    return ((boxes[cells] * weights).sum(dim=1) + 1e-6 * found.boxes) / (weights.sum(dim=1) + 1e-6)
 
 
 def _by_cell(maps: Tensor) -> Tensor:

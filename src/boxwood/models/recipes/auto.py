@@ -46,7 +46,7 @@ class Auto(Recipe, frozen=True, kw_only=True):
     detections: Count | None = None  # the most on one picture
     views: Count | None = 32
     batch: Count = 8
-    learning_rate: Positive = 0.004
+    learning_rate: Positive = 0.001
     weight_decay: Fraction = 0.05
     nms_iou: Fraction = 0.6
 
@@ -98,10 +98,9 @@ class Auto(Recipe, frozen=True, kw_only=True):
         return View(window, plain.canvas, mirrored=index % 2 == 1)
 
     def optimizer(self, network: Network) -> Optimizer:
-        inner, other = [], []
-        for name, weight in network.head.named_parameters():
-            is_inner = weight.dim() == 4 and not name.startswith(("scores", "edges"))
-            (inner if is_inner else other).append(weight)
+        assert isinstance(network.head, DenseHead)
+        inner = network.head.inner_weights()
+        other = [weights for weights in network.trainable() if weights not in set(inner)]
         return Muon(inner, other, rate=self.learning_rate, decay=self.weight_decay)
 
     def rate_factor(self, progress: float) -> float:

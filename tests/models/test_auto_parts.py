@@ -1,0 +1,132 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torchvision.ops import box_iou, generalized_box_iou
+
+from boxwood.data.dataset import Sample
+from boxwood.detections import Detections
+from boxwood.models import aligned_matching
+from boxwood.models.aligned_matching import Level, match_aligned, paired_overlap
+from boxwood.models.heads.head import Target
+from boxwood.models.inheritance import ClassScores, Inheritance
+from boxwood.models.muon import Muon
+from boxwood.models.recipes.auto import Auto
+from boxwood.models.suppression import best_candidates, suppress
+
+LEVELS = [Level(8, 8, 12), Level(16, 4, 6), Level(32, 2, 3)]
+CELLS = [
+    (stride, row, column)
+    for stride, rows, columns in LEVELS
+    for row in range(rows)
+    for column in range(columns)
+]
+seeds = st.integers(0, 10_000)
+
+
+def random_boxes(count):
+    corners = torch.rand(count, 2, 2) * torch.tensor([96.0, 64.0])
+    return torch.cat([corners.amin(1), corners.amax(1) + 0.5], dim=1).minimum(torch.tensor([96.0, 64] * 2))
+
+
+@given(seeds)
+def test_paired_overlap_equals_torchvision(seed):
+    torch.manual_seed(seed)
+    first, second = random_boxes(9), random_boxes(9)
+    plain, generalised = paired_overlap(first, second)
+    torch.testing.assert_close(plain, box_iou(first, second).diag())
+    torch.testing.assert_close(generalised, generalized_box_iou(first, second).diag())
+
+
+def slow_matches(logits, boxes, target):
+    """{cell: object} on one canvas."""
+    claims = {}
+    for index, (box, label) in enumerate(zip(target.boxes, target.labels, strict=True)):
+        x1, y1, x2, y2 = box.tolist()
+        options = []
+        for cell, (stride, row, column) in enumerate(CELLS):
+            if all(
+                abs(position - (low + high) / 2 // stride) <= aligned_matching.REACH
+                and abs((position + 0.5) * stride - (low + high) / 2) < max((high - low) / 2, 8)
+                for position, low, high in ((column, x1, x2), (row, y1, y2))
+            ):
+                overlap = max(box_iou(boxes[cell][None], box[None]).item(), 1e-3)
+                fitness = logits[cell, label].sigmoid() ** aligned_matching.SCORE_POWER
+                options.append((fitness * overlap**aligned_matching.OVERLAP_POWER, overlap, cell))
+        for _, overlap, cell in sorted(options, reverse=True)[: aligned_matching.CELLS_PER_OBJECT]:
+            claims.setdefault(cell, []).append((overlap, -index))
+    return {cell: -max(claimants)[1] for cell, claimants in claims.items()}
+
+
+@given(seeds, st.integers(0, 3), st.integers(0, 3))
+def test_aligned_matching_equals_a_slow_version(seed, first_count, second_count):
+    torch.manual_seed(seed)
+    targets = [
+        Target(random_boxes(count), torch.randint(2, (count,))) for count in (first_count, second_count)
+    ]
+    logits, boxes = torch.randn(2, len(CELLS), 2), random_boxes(2 * len(CELLS)).view(2, -1, 4)
+    positives = match_aligned(logits, boxes, LEVELS, targets)
+    expected = {
+        canvas * len(CELLS) + cell: canvas * first_count + index
+        for canvas in (0, 1)
+        for cell, index in slow_matches(logits[canvas], boxes[canvas], targets[canvas]).items()
+    }
+    assert dict(zip(positives.cells.tolist(), positives.objects.tolist(), strict=True)) == expected
+    assert len(positives.cells) == len(expected)
+
+
+@given(seeds)
+def test_suppression_equals_a_slow_version_with_boxes_off_the_canvas(seed):
+    torch.manual_seed(seed)
+    boxes, scores = random_boxes(30) * 1.3 - 10, torch.rand(30, 3)
+    found = suppress(best_candidates(boxes, scores, floor=0.2, limit=50), (64, 96), iou=0.4, limit=20)
+    clipped, kept = boxes.clamp(min=0).minimum(torch.tensor([96.0, 64] * 2)), []
+    ranked = sorted(
+        ((scores[row, label].item(), row, label) for row, label in np.ndindex(30, 3)), reverse=True
+    )
+    for score, row, label in ranked[:50]:
+        rivals = clipped[[other for _, other, its_label in kept if its_label == label]]
+        if score > 0.2 and not (box_iou(clipped[row][None], rivals) > 0.4).any():
+            kept.append((score, row, label))
+    assert found.scores.tolist() == [score for score, _, _ in kept[:20]]
+    assert found.labels.tolist() == [label for _, _, label in kept[:20]]
+
+
+def test_classes_keep_their_weights_by_name_and_new_ones_start_as_the_average():
+    network = torch.nn.ModuleDict({"scores": ClassScores(2, 3)})
+    Inheritance({"scores.bias": torch.tensor([1.0, 5.0])}, ["cat", "dog"]).pass_to(
+        network, ["Dog", "fish", "cat"]
+    )
+    assert network["scores"].bias.tolist() == [5, 3, 1]
+
+
+def test_a_muon_step_points_the_way_of_the_gradients_polar_factor():
+    torch.manual_seed(0)
+    weight, bias = torch.zeros(8, 6, 3, 3, requires_grad=True), torch.zeros(1, requires_grad=True)
+    weight.grad = torch.randn_like(weight) * torch.linspace(1, 6, 8).view(8, 1, 1, 1)
+    Muon([weight], [bias], rate=1, decay=0).step()
+    left, _, right = torch.linalg.svd(weight.grad.flatten(1), full_matrices=False)
+    assert torch.cosine_similarity(-weight.flatten(), (left @ right).flatten(), dim=0) > 0.97
+
+
+def samples_with(side, count=200, per_picture=1):
+    truth = Detections(
+        np.array([[0.0, 0, side, side]] * per_picture), np.zeros(per_picture, np.int64), ("a",)
+    )
+    return [Sample(Path("a.jpg"), 800, 600, truth)] * count
+
+
+def test_the_plan_follows_the_objects_and_the_time():
+    large, small = (Auto().planned(samples_with(side), None) for side in (300, 30))
+    hurried = Auto().planned(samples_with(30), 3e12)
+    assert large.size < small.size
+    assert hurried.meaning_size <= hurried.size < small.size
+    assert large.resizing().width / large.resizing().height == pytest.approx(4 / 3, abs=0.1)
+    assert Auto(size=352).planned(samples_with(30), 3e12).size == 352
+
+
+def test_the_plan_leaves_room_for_crowded_pictures():
+    assert Auto().planned(samples_with(30, count=2, per_picture=2000), None).detections > 2000
