@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from boxwood.data.dataset import Dataset, Sample
-from boxwood.data.problems import Kind, Problem
+from boxwood.data.problems import Kind, Problem, worst_first
 from boxwood.errors import BoxwoodError
 
 ClassChoice = str | Sequence[str] | Mapping[str, str]
@@ -27,9 +27,21 @@ def choose_classes(dataset: Dataset, choice: ClassChoice) -> Dataset:
         [classes.index(renames[old]) if old in renames else -1 for old in dataset.classes], dtype=np.int64
     )
 
+    problems = list(dataset.problems)
+
     def chosen(sample: Sample) -> Sample:
         labels = numbers[sample.truth.labels]
-        return replace(sample, truth=replace(sample.truth, labels=labels, classes=classes)[labels >= 0])
+        truth = replace(sample.truth, labels=labels, classes=classes)[labels >= 0]
+        if len(classes) < len(renames):  # one object may have been labelled once under each merged name
+            rows = list(zip(truth.labels.tolist(), map(tuple, truth.boxes.tolist()), strict=True))
+            first = {row: at for at, row in reversed(list(enumerate(rows)))}
+            problems.extend(
+                Problem(Kind.REPEATED, sample.path.as_posix(), f"{classes[label]} {list(box)}")
+                for at, (label, box) in enumerate(rows)
+                if first[label, box] != at
+            )
+            truth = truth[np.array(sorted(first.values()), dtype=np.intp)]
+        return replace(sample, truth=truth)
 
     samples = {sample: chosen(sample) for sample in dataset.samples}
 
@@ -41,6 +53,7 @@ def choose_classes(dataset: Dataset, choice: ClassChoice) -> Dataset:
         classes=classes,
         samples=tuple(samples.values()),
         splits={name: tuple(samples[sample] for sample in split) for name, split in dataset.splits.items()},
+        problems=worst_first(problems),
         category_ids=renamed(dataset.category_ids),
         split_category_ids={split: renamed(ids) for split, ids in dataset.split_category_ids.items()},
     )

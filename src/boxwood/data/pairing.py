@@ -34,6 +34,11 @@ def find_pictures(folder: Folder, labels: Labels) -> None:
     index = next((index for index in indexes if any(index.find(*hint) for hint in hints)), Index(()))
 
     formats = {entry.format for entry in labels.entries}
+    formats = formats or {
+        format
+        for format, file, fault in labels.doubtful
+        if not fault and index.find(without_suffix(file), file)
+    }
     for format, file, fault in labels.doubtful:
         if not index.find(without_suffix(file), file):
             continue
@@ -130,8 +135,13 @@ def choose_entries(
             continue
         chosen.append(best)
         for other in others:
+            agree = not other.usable or _agree(boxes_of(best), boxes_of(other), names)
+            if other.usable and (not agree or other.id != best.id) and _is_namesake(other, best):
+                other.picture = f"{parent_of(other.picture)}/{other.splits[0]}/{name_of(other.picture)}"
+                chosen.append(other)
+                continue
             other.spare = True
-            if other.usable and not _agree(boxes_of(best), boxes_of(other), names):
+            if not agree:
                 if not _is_astray(other, folder):
                     raise BoxwoodError(_disagreement(best, other))
                 _orphan(other, labels)
@@ -153,7 +163,7 @@ def _as_stated(entry: Entry) -> Sequence[str]:
 
 
 def _imagined(entry: Entry, folder: Folder) -> str:
-    """A path for a picture that is not there. Splits often number their pictures alike."""
+    """A path for a picture that is not there."""
     name = entry.names[0].replace("\\", "/") or str(entry.id)
     if len(entry.names) > 1 and name.startswith(folder.root):  # named after its label file
         name += suffix_of(entry.names[1]) if suffix_of(entry.names[1]) in IMAGE_SUFFIXES else ".jpg"
@@ -175,6 +185,12 @@ def _is_astray(entry: Entry, folder: Folder) -> bool:
         or (names_a_folder and folders[-1] not in real_folders)
         or (suffix_of(name) in IMAGE_SUFFIXES and suffix_of(name) != suffix_of(picture))
     )
+
+
+def _is_namesake(entry: Entry, other: Entry) -> bool:
+    """With no picture files to go by, two splits that number their pictures alike mean different ones."""
+    apart = entry.splits and other.splits and set(entry.splits).isdisjoint(other.splits)
+    return bool(apart) and entry.format == other.format and not os.path.exists(entry.picture)
 
 
 def _orphan(entry: Entry, labels: Labels) -> None:

@@ -1,7 +1,10 @@
 """From a folder as someone left it to a checked data set."""
 
+import gc
 import os
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +28,19 @@ from boxwood.images import suffix_of
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes many objects and no cycles. Looking for cycles among them takes a fifth of its time."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
+
+
+@_collector_paused()
 def read_dataset(
     path: str | os.PathLike[str],
     *,
@@ -57,7 +73,9 @@ def read_dataset(
     dataset = _assemble(folder, labels, chosen, boxes, starts)
     if classes is not None:
         dataset = choose_classes(dataset, classes)
-    return replace(dataset, problems=worst_first([*_problems(labels), *similar_names(dataset)]))
+    return replace(
+        dataset, problems=worst_first([*_problems(labels), *dataset.problems, *similar_names(dataset)])
+    )
 
 
 def _read_labels(folder: Folder, format: str | None) -> Labels:

@@ -97,13 +97,13 @@ def _inside(corners: Floats, limits: Floats) -> bool:
 def _to_real_size(boxes: Boxes, owners: NDArray[np.intp], labels: Labels) -> None:
     # Pictures with the same mismatch share a cause, so their boxes are judged together.
     mismatched: dict[tuple[str, tuple[float, float], Header], list[Entry]] = defaultdict(list)
+    starts = np.searchsorted(owners, np.arange(len(labels.entries) + 1))
     for entry in labels.entries:
         if entry.header and entry.size != entry.header[:2] and entry.header.width and not entry.broken:
             if all(1 <= side < 1e9 for side in entry.size):
                 mismatched[entry.format, entry.size, entry.header].append(entry)
-            elif entry.size != (0, 0) or entry.format == "voc":
+            elif entry.format in ("voc", "coco") and starts[entry.index] < starts[entry.index + 1]:
                 labels.note(Kind.WRONG_SIZE, entry, f"{name_of(entry.picture)} is declared with no size")
-    starts = np.searchsorted(owners, np.arange(len(labels.entries) + 1))
     for (_, declared, header), entries in mismatched.items():
         rows = np.concatenate([np.arange(starts[entry.index], starts[entry.index + 1]) for entry in entries])
         kind, boxes["xyxy"][rows] = _reframe(boxes["xyxy"][rows], declared, header)

@@ -64,8 +64,7 @@ def _write(dataset: Dataset, out: Path, writer: Writer) -> list[str]:
         for name in sorted(splits, key=lambda name: -len(splits[name]))
         for sample in splits[name]
     }
-    # A picture named like a list of classes would lose its YOLO label file to one.
-    stems = _safe_and_unique((sample.path.stem for sample in dataset.samples), taken={"classes"})
+    stems = _safe_and_unique(sample.path.stem for sample in dataset.samples)
     moved = {}
     for sample, stem in zip(dataset.samples, stems, strict=True):
         suffix = sample.path.suffix if sample.path.suffix.lower() in IMAGE_SUFFIXES else ".jpg"
@@ -94,9 +93,9 @@ def _write(dataset: Dataset, out: Path, writer: Writer) -> list[str]:
     return notes
 
 
-def _safe_and_unique(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+def _safe_and_unique(names: Iterable[str]) -> list[str]:
     """File names that differ even where letter case and extensions are ignored."""
-    counts = dict.fromkeys(taken, 1)
+    counts: dict[str, int] = {}
     unique = []
     for name in names:
         safe = base = _UNSAFE.sub("_", name).encode()[:200].decode(errors="ignore") or "_"

@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 
 from boxwood.data.dataset import Dataset
-from boxwood.data.folder import Folder, Unreadable
+from boxwood.data.folder import Folder, Unreadable, name_of
 from boxwood.data.formats.common import lost, lost_classes, rows_of, whole_file, write_text
 from boxwood.data.labels import Entry, Labels, Units, declared_size
 from boxwood.data.problems import Kind
@@ -71,7 +71,8 @@ def read(folder: Folder, labels: Labels) -> None:
     for file in folder.label_files(".csv", ".tsv"):
         if file not in tables:
             cause = "no header names a picture and its box, as filename,class,xmin,ymin,xmax,ymax does"
-            labels.note(Kind.IGNORED_FILE, file, cause)
+            if "class" not in name_of(file).lower():  # a table of class names is no failed one of boxes
+                labels.note(Kind.IGNORED_FILE, file, cause)
         elif not tables[file].is_open_images:
             read_table(tables[file], folder, labels, {})
 

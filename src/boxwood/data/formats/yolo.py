@@ -8,7 +8,7 @@ from boxwood.data.dataset import Dataset
 from boxwood.data.folder import Folder, Unreadable, parent_of, without_suffix
 from boxwood.data.formats.common import lost, rows_of, write_text
 from boxwood.data.formats.yolo_settings import SUFFIXES, Settings, is_name_list, read_settings
-from boxwood.data.labels import Labels, Units, around
+from boxwood.data.labels import Entry, Labels, Units, around
 from boxwood.data.problems import Kind
 from boxwood.data.roles import role_of
 from boxwood.data.text import number, read_text
@@ -32,7 +32,7 @@ def read(folder: Folder, labels: Labels) -> None:
         first = next(iter(found.values()), Settings({}))
         return first if all(other == first for other in found.values()) else Settings({})
 
-    unnamed: dict[int, str] = {}
+    unnamed: dict[int, Entry] = {}
     used: dict[str, Settings] = {}
     for file in folder.files(".txt"):
         directory = parent_of(file)
@@ -48,12 +48,14 @@ def read(folder: Folder, labels: Labels) -> None:
         ):
             used[directory] = settings_for(directory)
             _read_picture(file, rows, used[directory], unnamed, labels)
-    for settings in used.values():
+    for settings in (used or found).values():
         for name in settings.names.values():
             labels.declare(name)
-    for label, file in sorted(unnamed.items()):
+    for label in sorted(unnamed):
         labels.declare(str(label))
-        labels.note(Kind.NO_NAME, file, f"class {label} is in no data.yaml, classes.txt or .names file")
+        labels.note(
+            Kind.NO_NAME, unnamed[label], f"class {label} is in no data.yaml, classes.txt or .names file"
+        )
 
 
 def _rows(text: str) -> list[tuple[int, list[float]]]:
@@ -83,7 +85,7 @@ def _read_picture(
     file: str,
     rows: list[tuple[int, list[float]]],
     settings: Settings,
-    unnamed: dict[int, str],
+    unnamed: dict[int, Entry],
     labels: Labels,
 ) -> None:
     if all(
@@ -107,7 +109,7 @@ def _read_picture(
             labels.predicted.add(file)
         if (name := settings.names.get(int(label))) is None:
             name = str(int(label))
-            unnamed.setdefault(int(label), file)
+            unnamed.setdefault(int(label), entry)
         labels.add_box(entry, name, corners, line)
     if entry.units != "fractions":
         labels.note(Kind.IN_PIXELS, entry)

@@ -27,7 +27,9 @@ class Settings:
 
 
 def is_name_list(file: str) -> bool:
-    return bool(_NAME_LISTS.fullmatch(name_of(file).lower()))
+    """By its name, unless it is empty or a row of numbers: a picture may be called labels.jpg."""
+    named_so = _NAME_LISTS.fullmatch(name_of(file).lower())
+    return bool(named_so) and not re.match(r"\Z|([-\d.e]+[ \t]+){4}[-\d.e]+", read_start(file))
 
 
 def read_settings(folder: Folder, labels: Labels) -> dict[str, Settings]:
