@@ -247,7 +247,8 @@ class Whole(nn.Module):
 def test_the_traced_graph_equals_torch_at_another_size(network):
     whole = Whole(network).eval()
     for weight in network.head.parameters():
-        weight.add_(0.01 * torch.randn_like(weight))  # untrained scores are too close to have one order
+        if weight.dim() == 4:  # a new head's scores are too close to have one order
+            nn.init.kaiming_normal_(weight, nonlinearity="linear")
     graph = io.BytesIO()
     axes = {"pixels": {1: "height", 2: "width"}}
     options = {"dynamo": False, "opset_version": 20, "input_names": ["pixels"], "dynamic_axes": axes}

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
-from boxwood.boxes import Floats, area, iou
+from boxwood.boxes import Floats, iou, sides
 from boxwood.detections import Detections
 from boxwood.report.drawing import Colour, colour_of, draw
 from boxwood.views import View
@@ -20,8 +20,7 @@ PANEL_SIDE = 480  # the longer one
 NARROWEST_PANEL = 300  # leaves room for its title
 TITLE_HEIGHT = 26
 GAP = 8
-MOST_DRAWN = 200  # candidates; with more than this, only SAMPLE_DRAWN are
-SAMPLE_DRAWN = 60
+MOST_DRAWN = 64  # candidates; more would hide the picture
 WHITE, GREY, RED = (255, 255, 255), (190, 190, 190), (255, 40, 40)
 
 
@@ -76,16 +75,22 @@ class Explained:
 
     def _candidates_panel(self) -> "_Panel":
         boxes = self._on_picture(self.explanation.candidates)
-        title = f"{len(boxes):,} {self.explanation.kind}"
-        if len(boxes) > MOST_DRAWN:
-            # Small boxes far outnumber large ones, which an even draw would miss.
-            chances = np.sqrt(area(boxes).clip(min=1))
-            boxes = np.random.default_rng(0).choice(
-                boxes, SAMPLE_DRAWN, replace=False, p=chances / chances.sum()
-            )
-            title += f", of which {SAMPLE_DRAWN} are drawn"
-        panel = _Panel(self.image, title)
-        panel.outline(boxes, [WHITE] * len(boxes))
+        panel = _Panel(self.image, f"{len(boxes):,} {self.explanation.kind}")
+        centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+        middle = np.multiply(self.image.size, 0.499)  # just off it, so that one of four equal cells wins
+        central_first = np.argsort(np.hypot(*(centres - middle).T))
+        shapes = sides(np.asarray(self.explanation.candidates))[central_first].round(1)
+        one_of_each = central_first[np.unique(shapes, axis=0, return_index=True)[1]]
+        if len(boxes) <= MOST_DRAWN:
+            panel.outline(boxes, [WHITE] * len(boxes))
+        elif len(one_of_each) <= MOST_DRAWN:  # a few shapes, tiled over the canvas
+            panel.title += ": one of each shape, and the centres"
+            panel.dot(centres)
+            panel.outline(boxes[one_of_each], [colour_of(index) for index in range(len(one_of_each))])
+        else:
+            panel.title += f": {MOST_DRAWN} of them"
+            drawn = np.random.default_rng(0).choice(boxes, MOST_DRAWN, replace=False)
+            panel.outline(drawn, [colour_of(index) for index in range(MOST_DRAWN)])
         return panel
 
     def _matches_panel(self) -> "_Panel":
@@ -137,6 +142,9 @@ class _Panel:
         pen = ImageDraw.Draw(self.image)
         for box, colour in zip((boxes * self.scale).round().tolist(), colours, strict=True):
             pen.rectangle(box, outline=colour, width=width)
+
+    def dot(self, points: Floats) -> None:
+        ImageDraw.Draw(self.image).point((points * self.scale).ravel().tolist(), fill=WHITE)
 
     def cross_out(self, boxes: Floats) -> None:
         pen = ImageDraw.Draw(self.image)

@@ -9,7 +9,7 @@ from torch.nn import functional
 from boxwood.models.anchors import canvas_sides, cell_centres, cell_sides, tile
 from boxwood.models.coding import decode_within_cell
 from boxwood.models.heads.head import Features, Found, Target
-from boxwood.models.heads.single_shot import Halving, OutputConvs, Outputs, SingleShotHead, joined
+from boxwood.models.heads.single_shot import UNLIKELY, Halving, OutputConvs, Outputs, SingleShotHead, joined
 from boxwood.models.losses import Focal, sigmoid_losses
 from boxwood.models.matching import Matcher
 
@@ -42,6 +42,10 @@ class GridHead(SingleShotHead):
         self.halvings = nn.ModuleList(_block(Halving(width, width)) for _ in range(grid_count))
         # The last logit is the background's.
         self.readers = nn.ModuleList(OutputConvs(width, len(shapes), class_count + 1) for _ in self.halvings)
+        for reader in self.readers:
+            # Boxes start as their anchors, well inside tanh's slope, and every anchor starts as background.
+            assert isinstance(reader, OutputConvs)
+            reader.start_at([UNLIKELY] * class_count + [-UNLIKELY])
 
     def outputs(self, features: Features) -> list[Outputs]:
         grid = self.trunk(features.maps[-1])

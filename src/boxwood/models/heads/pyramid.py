@@ -1,6 +1,5 @@
 """RetinaNet's head: a feature pyramid, two towers that all its levels share, and the focal loss."""
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -10,14 +9,20 @@ from torchvision.ops import FeaturePyramidNetwork
 from boxwood.models.anchors import scaled_anchors
 from boxwood.models.coding import BoxCoder
 from boxwood.models.heads.head import Features, Found, Target
-from boxwood.models.heads.single_shot import Halving, OutputConvs, Outputs, SingleShotHead, joined, only_best
+from boxwood.models.heads.single_shot import (
+    UNLIKELY,
+    Halving,
+    OutputConvs,
+    Outputs,
+    SingleShotHead,
+    joined,
+    only_best,
+)
 from boxwood.models.losses import Focal, sigmoid_losses
 from boxwood.models.matching import IGNORED, Matcher
 
 CODER = BoxCoder()
 CANDIDATES_PER_LEVEL = 1000
-# Every anchor starts out this sure of each class. At 0.5 the background's loss would swamp the first steps.
-PRIOR = 0.01
 
 
 class PyramidHead(SingleShotHead):
@@ -47,12 +52,7 @@ class PyramidHead(SingleShotHead):
         self.class_tower = _tower(width, depth)
         self.box_tower = _tower(width, depth)
         self.reader = OutputConvs(width, len(scales[0]) * len(ratios), class_count)
-        for layer in (*self.class_tower, *self.box_tower, *self.reader.children()):
-            if isinstance(layer, nn.Conv2d) and layer.bias is not None:
-                nn.init.normal_(layer.weight, std=0.01)
-                nn.init.constant_(
-                    layer.bias, math.log(PRIOR / (1 - PRIOR)) if layer is self.reader.classes else 0
-                )
+        self.reader.start_at([UNLIKELY] * class_count)
 
     def outputs(self, features: Features) -> list[Outputs]:
         pyramid = self.pyramid({str(level): each for level, each in enumerate(features.maps)})
@@ -88,6 +88,9 @@ class PyramidHead(SingleShotHead):
 
 
 def _tower(width: int, depth: int) -> nn.Sequential:
-    return nn.Sequential(
+    tower = nn.Sequential(
         *(layer for _ in range(depth) for layer in (nn.Conv2d(width, width, 3, padding=1), nn.ReLU()))
     )
+    for name, weight in tower.named_parameters():
+        nn.init.normal_(weight, std=0.01 if name.endswith("weight") else 0)
+    return tower

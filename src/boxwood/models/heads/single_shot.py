@@ -1,5 +1,6 @@
 """What single-shot heads share: one class output and one box output for each of A fixed anchors."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from boxwood.models.suppression import best_candidates, suppress
 
 # The user's threshold is the only floor under scores, so a count bounds the work of suppression.
 MOST_CANDIDATES = 2000
+# The logit of 0.01. Were every class to start at 0.5, the background's loss would swamp the first steps.
+UNLIKELY = -math.log(99)
 
 
 class Outputs(NamedTuple):
@@ -73,6 +76,12 @@ class OutputConvs(nn.Module):
         self.logit_count = logit_count
         self.classes = nn.Conv2d(channels, anchors_per_cell * logit_count, 3, padding=1)
         self.boxes = nn.Conv2d(channels, anchors_per_cell * 4, 3, padding=1)
+
+    def start_at(self, logits: Sequence[float]) -> None:
+        """Begin near these C logits, and near no change to the anchor."""
+        for layer, bias in (self.classes, logits), (self.boxes, [0.0]):
+            nn.init.normal_(layer.weight, std=0.01)
+            layer.bias = nn.Parameter(torch.tensor(bias).repeat(layer.out_channels // len(bias)))
 
     def forward(self, anchors: Tensor, class_map: Tensor, box_map: Tensor) -> Outputs:
         logits = per_anchor(self.classes(class_map), self.logit_count)
