@@ -92,6 +92,16 @@ def test_a_missing_pictures_labels_never_land_on_another(tmp_path, files):
     assert splits(dataset) == {"train": ["a"]}
 
 
+def test_a_label_never_borrows_another_splits_unlabelled_picture(tmp_path):
+    dataset = read(tmp_path, {**GOOD, "train/a.xml": voc(CAT), "test/a.jpg": None})
+    assert kinds(dataset) == {"MISSING_PICTURE": 1, "UNLABELLED": 1}
+
+
+def test_a_name_that_fits_two_pictures_is_not_guessed(tmp_path):
+    dataset = read(tmp_path, {**GOOD, "labels/a.xml": voc(CAT), "one/a.bmp": None, "two/a.bmp": None})
+    assert list(boxes(dataset)) == ["good.jpg"] and "may mean" in dataset.problems[0].detail
+
+
 def test_a_label_files_own_name_outranks_the_one_inside(tmp_path):
     files = {
         "a.xml": voc(CAT, filename="b.jpg"),
@@ -177,6 +187,7 @@ def test_unlisted_pictures_and_stale_lists(tmp_path):
     [
         ({}, "nowhere", "does not exist"),
         ({"a.jpg": None}, "", "holds no labels"),
+        ({"a.json": ""}, "", r"a\.json is empty or in none"),
         ({"a.zip": b"PK"}, "a.zip", "Unpack it"),
         ({"a.zip": b"PK"}, "", "Unpack it"),
         ({"a.xml": voc(CAT)}, "", "no picture is called 'a'"),

@@ -24,6 +24,7 @@ HEADER = "filename,class,xmin,ymin,xmax,ymax\n"
         "cat,20,10,40,40,a.jpg,200,100",
         "image,class,x_center,y_center,width,height\na.jpg,cat,0.2,0.3,0.2,0.4",
         "image_id,file_name,category_id,category,x1,y1,x2,y2\n7,a.jpg,3,cat,20,10,60,50",
+        "name,class,x1,y1,x2,y2\na.jpg,cat,20,10,60,50",
         "/old/a.jpg,20,10,60,50,cat",
     ],
 )
@@ -43,7 +44,8 @@ def test_a_box_in_one_cell_is_read_in_the_order_that_fits(tmp_path, cell, expect
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (HEADER + 'a.jpg,cat,20,10,"1,060",50', "line 2, the comma may mark thousands"),
+        (HEADER + 'a.jpg,cat,20,10,"1,060",50', "line 2 may be thousands"),
+        (HEADER.replace(",", ";") + "a.jpg;cat;20;10;1.060;50", "line 2 may be thousands"),
         ((HEADER + "a.jpg,cat,20,10,60,50").encode("utf-16"), "save the file as UTF-8"),
         (HEADER + "a.jpg,cat,20,5,10,5,60,5,50,5", "a.csv:2: the row has more cells"),
         ('image,bbox\na,"[20, 10, 60, 50]"', "corners or a position and a size"),
@@ -53,6 +55,21 @@ def test_a_box_in_one_cell_is_read_in_the_order_that_fits(tmp_path, cell, expect
 def test_a_csv_that_cannot_be_trusted_names_the_cause(tmp_path, text, cause):
     with pytest.raises(BoxwoodError, match=cause):
         read(tmp_path, {"a.jpg": None, "a.csv": text})
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"a.csv": "split,filename,class,x1,y1,x2,y2\ntrain,a.jpg,cat,20,10,60,50\ntest,a.jpg,,,,,"},
+        {
+            "a.xml": '<annotations><image name="a.jpg" subset="Test"/><image name="a.jpg" subset="Train">'
+            '<box label="cat" xtl="20" ytl="10" xbr="60" ybr="50"/></image></annotations>'
+        },
+    ],
+)
+def test_a_rows_split_tells_same_named_pictures_apart(tmp_path, labels):
+    dataset = read(tmp_path, {"images/Train/a.bmp": None, "images/Test/a.bmp": None, **labels})
+    assert boxes(dataset) == {"images/Train/a.bmp": [CAT], "images/Test/a.bmp": []}
 
 
 def test_open_images(tmp_path):

@@ -163,10 +163,11 @@ class Folder:
 def _fit(picture: str, name: str, near: str) -> tuple[int, ...]:
     parts, named = key_of(picture).split("/"), key_of(name).split("/")
     label = folded(without_suffix(near)).split("/")
+    shared = sum(takewhile(bool, map(str.__eq__, parts[:-1], label)))  # ~/test_project/ is no split
     return (
         sum(takewhile(bool, map(str.__eq__, reversed(parts), reversed(named)))),
         len(set(parts[:-1]) & {*label, *named}),
-        role_of(parent_of(picture)) == role_of(near),
+        role_of("/".join(parts[shared:-1])) == role_of("/".join(label[shared:])),
         name_of(picture) == name_of(name),
         without_suffix(name_of(picture)) == name_of(name),
         parent_of(picture) == parent_of(near),

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from boxwood.data.folder import Unreadable, read_bytes
+from boxwood.data.folder import Unreadable, read_bytes, without_suffix
 from boxwood.data.problems import Kind, Problem
 from boxwood.data.text import number
 from boxwood.images import Header
@@ -46,6 +46,11 @@ class Entry:
     header: Header | None = None  # None where there is no picture to place the boxes on
     broken: bool = False
     spare: bool = False  # another entry speaks for its picture
+
+    @property
+    def has_own_file(self) -> bool:
+        """Whether the label file is for this picture alone, and so is named after it."""
+        return self.names[0] == without_suffix(self.file)
 
     @property
     def usable(self) -> bool:

@@ -1,5 +1,6 @@
 """Giving each label its picture, and choosing between labels of the same picture."""
 
+import filecmp
 import math
 import os
 from collections import Counter, defaultdict
@@ -33,34 +34,14 @@ def find_pictures(folder: Folder, labels: Labels) -> None:
     indexes = folder.indexes() if labels.entries else [Index(folder.pictures())]
     index = next((index for index in indexes if any(index.find(*hint) for hint in hints)), Index(()))
 
-    formats = {entry.format for entry in labels.entries}
-    formats = formats or {
-        format
-        for format, file, fault in labels.doubtful
-        if not fault and index.find(without_suffix(file), file)
-    }
-    for format, file, fault in labels.doubtful:
-        if not index.find(without_suffix(file), file):
-            continue
-        if format in formats:
-            labels.format = format
-            entry = labels.add_picture(file, without_suffix(file))
-            if fault:
-                labels.reject(entry, fault)
-        elif fault and not formats:
-            labels.note(Kind.IGNORED_FILE, file, fault)
-
+    _settle_doubtful_files(labels, index)
     for entry in labels.entries:
-        for name in entry.names:
-            if found := index.find(name, entry.file):
-                break
-        else:
-            found = _as_stated(entry)
-        if len(found) > 1 and (named := [p for p in found if name_of(p) == name_of(entry.names[-1])]):
-            found = named
-        if len(found) > 1 and len({os.stat(picture).st_size for picture in found}) > 1:
+        found = _candidates(entry, folder, index)
+        if len(found) > 1 and (
+            other := next((p for p in found if not filecmp.cmp(found[0], p, False)), None)
+        ):
             entry.broken = True
-            labels.note(Kind.MISSING_PICTURE, entry, f"it may mean {found[0]} or {found[1]}")
+            labels.note(Kind.MISSING_PICTURE, entry, f"it may mean {found[0]} or {other}")
         elif found:
             entry.picture = found[0]
 
@@ -148,6 +129,48 @@ def choose_entries(
     return chosen
 
 
+def _settle_doubtful_files(labels: Labels, index: Index) -> None:
+    """An empty or garbled file is a label if a picture has its name and the data set is in its format."""
+    named = [
+        (format, file, fault)
+        for format, file, fault in labels.doubtful
+        if index.find(without_suffix(file), file)
+    ]
+    formats = {entry.format for entry in labels.entries} or {
+        format for format, _, fault in named if not fault
+    }
+    for format, file, fault in named:
+        if format in formats:
+            labels.format = format
+            entry = labels.add_picture(file, without_suffix(file))
+            if fault:
+                labels.reject(entry, fault)
+        elif not formats:
+            labels.note(Kind.IGNORED_FILE, file, fault)
+
+
+def _candidates(entry: Entry, folder: Folder, index: Index) -> Sequence[str]:
+    for name in entry.names:
+        if found := index.find(name, entry.file):
+            break
+    else:
+        return _as_stated(entry)
+    if entry.has_own_file:  # which lies with its split, whereas one file for a split may draw on any folder
+        found = [picture for picture in found if not _in_another_split(entry, picture, folder)]
+    if len(found) > 1:
+        found = [picture for picture in found if not _in_another_split(entry, picture, folder)] or found
+        found = [picture for picture in found if name_of(picture) == name_of(entry.names[-1])] or found
+    return found
+
+
+def _in_another_split(entry: Entry, picture: str, folder: Folder) -> bool:
+    splits = entry.splits or folder.splits_of(parent_of(entry.file))
+    if not splits:
+        return False
+    roles, real = set(map(role_of, splits)), role_of(folder.split_of(parent_of(picture)))
+    return real not in (None, "trainval", *roles) and roles.isdisjoint((None, "trainval"))
+
+
 def _by_picture(entries: list[Entry]) -> dict[str, list[Entry]]:
     groups = defaultdict(list)
     for entry in entries:
@@ -165,8 +188,8 @@ def _as_stated(entry: Entry) -> Sequence[str]:
 def _imagined(entry: Entry, folder: Folder) -> str:
     """A path for a picture that is not there."""
     name = entry.names[0].replace("\\", "/") or str(entry.id)
-    if len(entry.names) > 1 and name.startswith(folder.root):  # named after its label file
-        name += suffix_of(entry.names[1]) if suffix_of(entry.names[1]) in IMAGE_SUFFIXES else ".jpg"
+    if entry.has_own_file:
+        name += suffix_of(entry.names[-1]) if suffix_of(entry.names[-1]) in IMAGE_SUFFIXES else ".jpg"
     return name if name.startswith(folder.root) else f"{parent_of(entry.file)}/{name}"
 
 
@@ -175,13 +198,11 @@ def _is_astray(entry: Entry, folder: Folder) -> bool:
     name, picture = entry.names[0], entry.picture
     *folders, stem = key_of(name.removeprefix(folder.root + "/")).split("/")
     *real_folders, real_stem = key_of(picture).split("/")
-    roles = {role_of(split) for split in (*entry.splits, folder.split_of(parent_of(entry.file)))} - {None}
-    real_role = role_of(folder.split_of(parent_of(picture)))
     # A folder that a label file lies in tells pictures apart only below a folder of labels: labels/video2/.
-    names_a_folder = len(folders) > name.startswith(folder.root) and not LABEL_FOLDER.search(folders[-1])
+    names_a_folder = len(folders) > entry.has_own_file and not LABEL_FOLDER.search(folders[-1])
     return (
         stem != real_stem
-        or (bool(roles) and real_role is not None and real_role not in roles)
+        or _in_another_split(entry, picture, folder)
         or (names_a_folder and folders[-1] not in real_folders)
         or (suffix_of(name) in IMAGE_SUFFIXES and suffix_of(name) != suffix_of(picture))
     )

@@ -219,16 +219,20 @@ def _why_nothing(path: Path, folder: Folder, labels: Labels, format: str | None)
         (p for p in worst_first(_problems(labels)) if p.kind not in (Kind.UNLABELLED, Kind.NO_PICTURES)), None
     )
     if any(not entry.spare for entry in labels.entries):
-        missing = worst and worst.kind is Kind.MISSING_PICTURE
-        cure = (
-            "Give the folder that holds both labels and pictures." if missing else "Mend that and try again."
-        )
-        return f"{path} has labels, but no usable picture. {str(worst).rstrip('.')}. {cure}"
+        cures = {
+            Kind.MISSING_PICTURE: " Give the folder that holds both labels and pictures.",
+            Kind.BROKEN_LABELS: " Mend it or export it again.",
+        }
+        cure = cures.get(worst.kind, "") if worst else ""  # the other kinds state their own
+        return f"{path} has labels, but no usable picture. {str(worst).rstrip('.')}.{cure}"
     if others := dict.fromkeys(entry.format for entry in labels.entries):
         return f"{path} holds no {format} labels. Choose --format from: {', '.join(others)}."
     if archives := folder.label_files(*_ARCHIVES):
         return f"{path} holds no labels, but {archives[0]} may. Unpack it and give its folder."
-    hint = f" ({worst})" if worst else ""
+    unknown = folder.label_files(".json", ".xml", ".csv", ".txt")
+    hint = (
+        f" ({worst})" if worst else f" ({unknown[0]} is empty or in none of the formats)" if unknown else ""
+    )
     return (
         f"{path} holds no labels{hint}. Give a folder or file in one of these formats: {', '.join(FORMATS)}."
     )

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxwood.boxes import Floats, sides
-from boxwood.data.folder import name_of, without_suffix
+from boxwood.data.folder import name_of
 from boxwood.data.labels import Boxes, Entry, Labels
 from boxwood.data.problems import Kind
 from boxwood.images import Header
@@ -156,7 +156,7 @@ def _mend(boxes: Boxes, limits: Floats, labels: Labels) -> Boxes:
         for row, corners in zip(boxes[rows], stated[rows], strict=True):
             detail = f"{names[int(row['label'])]} [{', '.join(f'{value:g}' for value in corners)}]"
             entry = labels.entries[int(row["entry"])]
-            if entry.names[0] != without_suffix(entry.file):
+            if not entry.has_own_file:
                 detail += f" on {name_of(entry.picture)}"
             labels.note(kind, entry, detail, int(row["place"]))
 

@@ -18,7 +18,13 @@ _Content = TypeVar("_Content")
 def read_start(path: str) -> str:
     """Enough of a file to tell its format, even if it is too large or in the wrong encoding to be read."""
     try:
-        return read_block(path, 8192).decode(errors="ignore").replace("\0", "").lstrip("\ufeff \t\r\n")
+        return (
+            read_block(path, 8192)
+            .decode(errors="ignore")
+            .replace("\0", "")
+            .replace("\r", "\n")
+            .lstrip("\ufeff \t\r\n")
+        )
     except Unreadable:
         return ""
 
@@ -46,14 +52,18 @@ def read_json(path: str, schema: type[_Content]) -> _Content:
         raise Unreadable(f"{error} on line {line}" if line else str(error)) from error
 
 
-def read_xml(path: str) -> Element:
+def read_xml(path: str, tag: str) -> Element | None:
+    """The root, or None if it is no `tag`. A large file of another kind is not parsed."""
     data = read_bytes(path, MAX_XML_MB).lstrip()
+    if len(data) >= _BLOCK and not re.search(rf"(?i)<{tag}[\s>]", read_start(path)):
+        return None
     if b"<!ENTITY" in data:
         raise Unreadable("the XML defines entities, which no labelling tool does")
     try:
-        return fromstring(data) if len(data) < _BLOCK else _parse_large_xml(data)
+        root = fromstring(data) if len(data) < _BLOCK else _parse_large_xml(data)
     except (ParseError, ValueError, LookupError) as error:
         raise Unreadable(f"bad XML: {error}") from error
+    return root if root.tag.lower() == tag else None
 
 
 def number(text: str | None) -> float:

@@ -20,7 +20,8 @@ def read(folder: Folder, labels: Labels) -> None:
     for file in folder.label_files(".xml"):
         if file not in taken and "<annotations" in read_start(file):
             with whole_file(file, "CVAT XML"):
-                _read_file(file, read_xml(file), folder.split_of(file), labels)
+                if (root := read_xml(file, "annotations")) is not None:
+                    _read_file(file, root, folder.split_of(file), labels)
 
 
 def _read_file(file: str, root: Element, split: str | None, labels: Labels) -> None:

@@ -14,6 +14,7 @@ from boxwood.data.text import read_json, read_start
 from boxwood.images import IMAGE_SUFFIXES, suffix_of
 
 _KEYS = re.compile(r'"(result|original_width|annotator|completed_by|completions)"|"data"\s*:\s*\{\s*"image"')
+_MARKER = b'"original_width"'  # each region has one, which gives its line
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 
 
@@ -45,14 +46,14 @@ class Annotation(msgspec.Struct):
 
 
 def read(folder: Folder, labels: Labels) -> None:
-    labels.markers["labelstudio"] = rb'"original_width"'
+    labels.markers["labelstudio"] = _MARKER
     for file in folder.label_files(".json"):
         if (start := read_start(file)).startswith("[") and _KEYS.search(start):
             with whole_file(file, "a Label Studio export"):
-                _read_file(file, folder.split_of(file), labels)
+                _read_file(file, folder.splits_of(file), labels)
 
 
-def _read_file(file: str, split: str | None, labels: Labels) -> None:
+def _read_file(file: str, splits: tuple[str, ...], labels: Labels) -> None:
     place = 0
     for task in read_json(file, list[dict[str, Any]]):
         annotations = _annotations(task)
@@ -61,13 +62,10 @@ def _read_file(file: str, split: str | None, labels: Labels) -> None:
         chosen = max(reversed(done), key=lambda annotation: annotation.ground_truth, default=None)
         for annotation in annotations:
             if annotation is chosen:
-                entry = labels.add_picture(
-                    file, *_names(task), units="fractions", splits=(split,) if split else ()
-                )
+                entry = labels.add_picture(file, *_names(task), units="fractions", splits=splits)
                 _add_results(entry, annotation.result, place, labels)
             place += sum(result.original_width is not None for result in annotation.result)
-        for prediction in task.get("predictions") or () if isinstance(task.get("predictions"), list) else ():
-            place += str(prediction).count("'original_width'")
+        place += msgspec.json.encode(task.get("predictions")).count(_MARKER)
 
 
 def _annotations(task: dict[str, Any]) -> list[Annotation]:
@@ -128,6 +126,8 @@ def _corners(value: Value, width: float, height: float) -> Corners | None:
     if value.points:
         return around([coordinate for point in value.points for coordinate in point])
     if value.x is None or value.y is None or value.width is None or value.height is None:
+        if value.rectanglelabels:
+            raise Unreadable("a rectangle lacks a coordinate")
         return None
     x1, y1, x2, y2 = value.x, value.y, value.x + value.width, value.y + value.height
     if value.rotation:  # an angle holds only where both axes have one scale

@@ -59,9 +59,12 @@ def read(folder: Folder, labels: Labels) -> None:
 
 
 def _corners(shape: Shape) -> Corners | None:
-    if shape.shape_type in ("point", "points", "line", "linestrip"):
+    kind = (shape.shape_type or "").strip().lower()
+    if kind in ("point", "points", "line", "linestrip"):
         return None
-    if shape.shape_type == "circle" and len(shape.points) == 2:  # its centre, and a point on it
+    if kind == "circle" and len(shape.points) == 2:  # its centre, and a point on it
         (x, y), radius = shape.points[0], math.dist(*shape.points)
         return x - radius, y - radius, x + radius, y + radius
+    if len(shape.points) < 3 and kind not in ("", "rectangle", "polygon", "mask"):
+        raise Unreadable(f"the shape type {shape.shape_type!r} is unknown")
     return around([value for point in shape.points for value in point])

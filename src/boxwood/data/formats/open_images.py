@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from boxwood.data.folder import Folder, name_of
 from boxwood.data.formats.common import whole_file
-from boxwood.data.formats.table import find_tables, read_table, rows_in
+from boxwood.data.formats.table import read_table, rows_in
+from boxwood.data.formats.table_header import find_tables
 from boxwood.data.labels import Labels
 
 

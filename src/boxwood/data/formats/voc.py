@@ -16,7 +16,7 @@ def read(folder: Folder, labels: Labels) -> None:
     labels.markers["voc"] = rb"<object[\s>]"
     for file in folder.label_files(".xml"):
         try:
-            root = read_xml(file)
+            root = read_xml(file, "annotation")
         except Unreadable as error:
             start = read_start(file)
             if "<annotation" in start and "<annotations" not in start:
@@ -26,7 +26,7 @@ def read(folder: Folder, labels: Labels) -> None:
                     ("voc", file, str(error) if start or Path(file).stat().st_size else "")
                 )
         else:
-            if root.tag.lower() == "annotation":
+            if root is not None:
                 _read_picture(file, root, labels)
 
 
