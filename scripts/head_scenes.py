@@ -7,7 +7,7 @@ from boxwood.boxes import area
 from boxwood.images import open_image
 
 WIDTH, HEIGHT = 512, 384
-BLOB = "blob"  # the class of the pasted shapes, which is not shipped
+BLOB = "blob"  # the class of the pasted shapes
 
 
 def collage(samples, random):

@@ -1,5 +1,6 @@
 """The `boxwood` command. Each verb imports what it needs when it runs, which keeps `--help` quick."""
 
+import gc
 import sys
 
 import typer
@@ -30,3 +31,5 @@ def main() -> None:
     except BoxwoodError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # else Python spends a second on torch's objects as it exits

@@ -34,7 +34,8 @@ class Inheritance:
         rows = [row_of.get(name, row_of.get(name.casefold(), len(self.classes))) for name in classes]
         by_class = {name for name, layer in network.named_modules() if isinstance(layer, ClassScores)}
         for name, own in network.state_dict().items():
-            if (weight := self.weights.get(name)) is None:
+            # A transformer's positions are laid out for one canvas, though another may have as many.
+            if (weight := self.weights.get(name)) is None or name.endswith("pos_embed"):
                 continue
             if name.rpartition(".")[0] in by_class:
                 weight = torch.cat([weight, weight.mean(dim=0, keepdim=True)])[rows]

@@ -47,9 +47,9 @@ class Clock:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        start = time.monotonic()
+        start = self.spent()
         yield
-        self.stages[name] += time.monotonic() - start
+        self.stages[name] += self.spent() - start
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -8,6 +8,7 @@ from boxwood.files import cache_folder
 
 SETTINGS = {"size": 320, "meaning_size": 320, "aspect": 1.2, "detections": 300}
 THRESHOLD = 0.4
+NAMELESS = "blob"  # the pasted shapes that the head also learnt
 
 
 def everyday_model() -> Path:
@@ -21,5 +22,6 @@ def everyday_model() -> Path:
         from boxwood.training.assembly import Assembly
 
         inheritance = read_inheritance(head)
-        Assembly(make_recipe("auto", SETTINGS), inheritance.classes, inheritance).save(path, THRESHOLD)
+        classes = [name for name in inheritance.classes if name != NAMELESS]
+        Assembly(make_recipe("auto", SETTINGS), classes, inheritance).save(path, THRESHOLD)
     return path

@@ -14,7 +14,7 @@ SECONDS_TO_JUDGE_SPEED = 5
 class Meter:
     clock: Clock
     update: Update
-    warned: bool = False
+    warn_above: float = LONG_RUN_SECONDS
 
     def phase(self) -> Callable[[str, float], None]:
         """A function to call with what is being done, and the fraction of the phase that is over."""
@@ -27,8 +27,8 @@ class Meter:
             spent = self.clock.spent() - start
             left = spent * (1 - fraction) / fraction
             self.update(doing, fraction, left)
-            if left > LONG_RUN_SECONDS and spent > SECONDS_TO_JUDGE_SPEED and not self.warned:
-                self.warned = True
+            if left > self.warn_above and spent > SECONDS_TO_JUDGE_SPEED:
+                self.warn_above = 3 * left  # a later phase may be far longer
                 say(
                     f"This will take about {duration(left)} or more. To make it shorter, stop it and give "
                     "--time 5m, fewer --epochs, a smaller --size, or a lighter --backbone."

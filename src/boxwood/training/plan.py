@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 import torch
 
 from boxwood.data.dataset import Sample
@@ -17,7 +18,6 @@ from boxwood.models.recipes.recipe import Recipe
 from boxwood.progress import duration, say
 from boxwood.training.clock import Clock
 from boxwood.training.request import Request
-from boxwood.views import FixedCanvas
 
 DEFAULT_RECIPE = "auto"
 SCRATCH = "scratch"
@@ -33,12 +33,6 @@ class Plan:
     steps: int | None  # None where the clock decides
     most_views: int
 
-    def describe(self, clock: Clock) -> str:
-        recipe, resizing = self.recipe, self.recipe.resizing()
-        canvas = f"{resizing.width} x {resizing.height}" if isinstance(resizing, FixedCanvas) else "own shape"
-        length = duration(clock.budget) if self.steps is None else f"{self.steps:,} steps"
-        return f"Plan: {recipe.name} on {' and '.join(recipe.downloads())}, canvas {canvas}, {length}."
-
 
 def make_plan(request: Request, samples: tuple[Sample, ...], clock: Clock) -> Plan:
     """Also downloads the backbone, off the clock, and gives the clock a budget if the run needs one."""
@@ -53,13 +47,14 @@ def make_plan(request: Request, samples: tuple[Sample, ...], clock: Clock) -> Pl
     else:
         steps = None if clock.timed else recipe.default_steps(len(samples))
     if steps is None and not clock.timed:
-        clock.budget = clock.spent() // 30 * 30 + min(900, 30 * math.ceil((45 + 0.15 * len(samples)) / 30))
+        clock.budget = 30 * math.ceil((clock.spent() + min(30 + 0.15 * len(samples), 870)) / 30)
         say(f"No --time given: taking {duration(clock.budget)}. More time gives a better model.")
     if clock.left() < SETUP_SECONDS:
         raise clock.too_short(2 * (clock.spent() + SETUP_SECONDS))
 
     flops = measure_flops_per_second() * (clock.left() - SETUP_SECONDS) if clock.timed else None
-    recipe = recipe.planned(samples, flops)
+    asked, recipe = recipe, recipe.planned(samples, flops)
+    _announce(asked, recipe, duration(clock.budget) if steps is None else f"{steps:,} steps")
     most_views = recipe.views or 2**30
     if steps is not None:
         most_views = min(most_views, max(2, steps * recipe.batch // len(samples) // EPOCHS_PER_VIEW))
@@ -74,15 +69,25 @@ def _recipe_and_start(request: Request) -> tuple[Recipe, Inheritance | None]:
 
     path = model_path(Path(str(request.start_from)))
     earlier = read_model(path).description
-    recipe = make_recipe(
-        request.recipe or earlier.recipe, {"backbone": earlier.settings["backbone"], **request.settings}
+    defaults = make_recipe(earlier.recipe, {})
+    # A setting without a default is planned, and is planned again for the new data and time.
+    kept = {key: value for key, value in earlier.settings.items() if getattr(defaults, key, None) is not None}
+    if request.recipe in (None, earlier.recipe):
+        recipe = make_recipe(earlier.recipe, kept | dict(request.settings))
+        if recipe.downloads() == make_recipe(earlier.recipe, kept).downloads():
+            return recipe, read_inheritance(path)
+    raise BoxwoodError(
+        f"{path} is {earlier.recipe} on {kept['backbone']}, and can start only a run of the same. "
+        "Leave out --model and --backbone, or leave out --from."
     )
-    if (recipe.name, recipe.backbone) != (earlier.recipe, earlier.settings["backbone"]):
-        raise BoxwoodError(
-            f"{path} is {earlier.recipe} on {earlier.settings['backbone']}, so it cannot start {recipe.name} "
-            f"on {recipe.backbone}. Leave out --model and --backbone, or --from."
-        )
-    return recipe, read_inheritance(path)
+
+
+def _announce(asked: Recipe, planned: Recipe, length: str) -> None:
+    settings = msgspec.structs.asdict(planned)
+    chosen = " ".join(f"{key}={value}" for key, value in settings.items() if value != getattr(asked, key))
+    say(f"Plan: {planned.name} on {' and '.join(planned.downloads())}, for {length}.")
+    if chosen:
+        say(f"Chosen for this data (--set changes any): {chosen}")
 
 
 def _device(name: str) -> torch.device:

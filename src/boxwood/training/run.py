@@ -13,6 +13,7 @@ from boxwood.data.splits import TrainingSplit
 from boxwood.evaluation.threshold import DEFAULT_THRESHOLD
 from boxwood.inference.model_file import MODEL_NAME
 from boxwood.models.graph import weights_of
+from boxwood.models.network import Network
 from boxwood.progress import progress_bar, say
 from boxwood.training.assembly import Assembly
 from boxwood.training.clock import Clock
@@ -29,8 +30,6 @@ from boxwood.training.validation import Validation, detect, validate
 
 HELD_OUT_UNTIL = 0.85  # of the schedule
 VALIDATION_SHARE = 0.08  # of the time that is left when learning begins
-EXIT_SECONDS = 1.2  # to open the saved model, and for Python and torch to shut down
-SECONDS_PER_WEIGHT = 3e-8  # to save it and open it again
 
 
 def run(request: Request, classes: tuple[str, ...], split: TrainingSplit, out: Path, clock: Clock) -> Record:
@@ -39,7 +38,6 @@ def run(request: Request, classes: tuple[str, ...], split: TrainingSplit, out: P
         torch.manual_seed(request.seed)
         with clock.stage("setup"):
             plan = make_plan(request, samples, clock)
-            say(plan.describe(clock))
             assembly = Assembly(plan.recipe, classes, plan.inheritance)
             source = _feature_source(assembly, plan.device)
             learner = Learner(plan.recipe, assembly.network, source, request.seed)
@@ -102,9 +100,7 @@ def _learn(
     validating = {example.picture.sample for example in held}
     open_pools = [pool for pool in pools if pool.picture.sample not in validating]
     kept_back = [pool for pool in pools if pool.picture.sample in validating]
-    closing = EXIT_SECONDS + SECONDS_PER_WEIGHT * sum(
-        each.numel() for each in learner.network.state_dict().values()
-    )
+    closing = _seconds_to_close(learner.network, clock)
     if not open_pools:
         raise clock.too_short(2 * clock.spent())
 
@@ -132,6 +128,12 @@ def _learn(
     if not learner.losses:
         raise clock.too_short(2 * clock.spent())
     return validation
+
+
+def _seconds_to_close(network: Network, clock: Clock) -> float:
+    """To save the model, open it again and exit. The time that setting up took shows the machine's pace."""
+    weights = sum(each.numel() for each in network.state_dict().values())
+    return 0.3 + 0.4 * clock.stages["setup"] + 2.5e-8 * weights
 
 
 def _seconds_to_detect(learner: Learner, example: Example) -> float:

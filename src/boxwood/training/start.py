@@ -1,5 +1,8 @@
 """The opening of a run: all that can be read and refused before torch's seconds of importing."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from boxwood.data.checks import summary
@@ -36,10 +39,22 @@ def start(
     say("\n".join(summary(dataset)))
     say(f"Training on {split.description}" + (f"; {duration(clock.left())} left." if clock.timed else "."))
 
-    with clock.stage("imports"):
+    with clock.stage("imports"), _collector_paused():
         from boxwood.training.run import run
 
     record = run(request, dataset.classes, split, out, clock)
     record.write()
     say("\n".join(record.closing_lines((split.validation or split.train)[0].path.parent)))
     return record
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A quarter of torch's import goes on searching its new objects for garbage, of which there is none."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
