@@ -15,7 +15,8 @@ SCENES = [
 ]
 SETTINGS = {
     "ssd-grid": {"width": 32, "learning_rate": 0.003},
-    "ssd-multi": {"width": 32, "learning_rate": 0.003, "box_weight": 3000},
+    # An anchor that overlaps an object by only 0.4 cannot stretch to fit it.
+    "ssd-multi": {"width": 32, "learning_rate": 0.003, "positive_iou": 0.6},
     "ssd300": {"frozen": True, "views": 1, "solver": "adam"},
     "retinanet": {
         "frozen": True,
