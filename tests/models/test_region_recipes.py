@@ -78,11 +78,10 @@ def test_the_traced_graph_equals_torch(recipe, cases):
     torch.manual_seed(0)
     # Regions that round to the same cells tie, and either may suppress the other: so suppress none.
     network = msgspec.structs.replace(recipe, nms_iou=1, max_detections=1000).network(CLASSES).eval()
-    for name, weight in network.head.named_parameters():
-        if "_layer." in name:  # anchors' scores far apart, so that rounding cannot reorder them
-            torch.nn.init.normal_(weight, std=0.03)
     takes_proposals = recipe.proposer() is not None
     graphs = Graphs(network, recipe.resizing(), takes_proposals=takes_proposals)
+    for weight in network.head.parameters():  # as training does: a graph is traced before it
+        weight.data += 0.03 * torch.randn_like(weight)
     session = open_session(graphs.whole, weights_of(network), threads=1)
     for height, width, count in cases:
         picture = pixels(height, width)
