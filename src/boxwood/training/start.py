@@ -1,7 +1,8 @@
-"""The opening of a run: all that can be read and refused before torch's seconds of importing."""
+"""The opening of a run: reading, and refusing what can be, before torch's seconds of importing."""
 
 import gc
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -31,16 +32,21 @@ def start(
     with clock.stage("reading"):
         dataset = read_dataset(data, format=format, classes=classes)
         out = run_folder(out, data, dataset, overwrite=overwrite)
-        split = training_split(dataset, request.train_split, request.seed)
+    say("\n".join(summary(dataset)))
+    say("Starting" + (f", {duration(clock.left())} left." if clock.timed else "."))
+
+    # Splitting decodes every picture to find near-copies, on the cores that importing leaves idle.
+    with ThreadPoolExecutor(1) as background:
+        splitting = background.submit(training_split, dataset, request.train_split, request.seed)
+        with clock.stage("imports"), _collector_paused():
+            from boxwood.training.run import run
+        with clock.stage("reading"):
+            split = splitting.result()
     if not any(sample.truth for sample in split.train):
         raise BoxwoodError(
             f"{data} has no boxes on its training pictures. Label some, or name another --train-split."
         )
-    say("\n".join(summary(dataset)))
-    say(f"Training on {split.description}" + (f"; {duration(clock.left())} left." if clock.timed else "."))
-
-    with clock.stage("imports"), _collector_paused():
-        from boxwood.training.run import run
+    say(f"Training on {split.description}.")
 
     record = run(request, dataset.classes, split, out, clock)
     record.write()
