@@ -1,13 +1,16 @@
 import base64
+import io
 import struct
+import sys
 import zlib
 
 import numpy as np
 import pytest
+from data.folders import YOLO_CAT, make, read
 from PIL import Image, ImageOps
 
 from boxwood.errors import BoxwoodError
-from boxwood.images import find_images, open_image, read_header
+from boxwood.images import find_images, open_image, open_preview, read_header
 
 # Stored 128 wide and 64 high, red on the left and blue on the right, to be turned clockwise.
 HEIC = (
@@ -95,6 +98,60 @@ def test_pictures_are_turned_upright_once(tmp_path, suffix, orientation):
         assert difference(open_image(source), np.asarray(expected)) == 0
 
 
+def phone_photograph(picture, thumbnail, orientation=1, shot=None):
+    """A JPEG whose EXIF holds an orientation, the size as shot and a thumbnail."""
+
+    def directory(tags, following=0):
+        fields = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+        return struct.pack("<H", len(tags)) + fields + struct.pack("<I", following)
+
+    thumbnail.save(small := io.BytesIO(), "JPEG")
+    width, height = shot or picture.size
+    exif = (
+        b"Exif\0\0II*\0\x08\0\0\0"
+        + directory({0x112: orientation, 0x8769: 38}, following=68)
+        + directory({0xA002: width, 0xA003: height})
+        + directory({0x201: 98, 0x202: small.tell()})
+    )
+    picture.save(file := io.BytesIO(), "JPEG", exif=exif + small.getvalue())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("side", "shot", "grey"), [((160, 120), None, 255), ((160, 90), None, 0), ((160, 120), (800, 600), 0)]
+)
+def test_a_preview_is_the_cameras_thumbnail_where_that_still_fits(tmp_path, side, shot, grey):
+    photograph = phone_photograph(Image.new("RGB", (400, 300)), Image.new("RGB", side, "white"), 6, shot)
+    (path := tmp_path / "a.jpg").write_bytes(photograph + b"a motion photo's video")
+    preview = open_preview(path)
+    assert preview.getpixel((9, 9)) == grey and preview.height > preview.width
+    assert read_header(path) == (300, 400, 6)
+
+
+def test_a_preview_fails_wherever_the_picture_does(tmp_path):
+    def fails(decode):
+        try:
+            decode(path)
+        except BoxwoodError:
+            return True
+        return False
+
+    picture, chance, outcomes = Image.fromarray(NOISE).resize((400, 300)), np.random.default_rng(0), set()
+    clean, path = phone_photograph(picture, Image.new("RGB", (160, 120))), tmp_path / "a.jpg"
+    for _ in range(100):
+        at = chance.integers(len(clean) // 2, len(clean) - 300)
+        path.write_bytes(clean[:at] + chance.bytes(200) + clean[at + 200 :])
+        outcomes.add((fails(open_image), fails(open_preview)))
+    assert outcomes == {(False, False), (True, True)}
+
+
+def test_heic_without_its_extra_stops_with_the_cure(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    make(tmp_path, {"a.heic": zlib.decompress(base64.b64decode(HEIC)), "a.txt": YOLO_CAT})
+    with pytest.raises(BoxwoodError, match="pip install pillow-heif"):
+        read(tmp_path, {"b.jpg": None, "b.txt": YOLO_CAT})
+
+
 def test_a_phones_heic_is_upright(tmp_path):
     (path := tmp_path / "a.HEIC").write_bytes(zlib.decompress(base64.b64decode(HEIC)))
     image = open_image(path)
@@ -108,9 +165,9 @@ def test_a_phones_heic_is_upright(tmp_path):
 def test_a_truncated_file_is_named(tmp_path, suffix, kept):
     Image.fromarray(NOISE).save(path := tmp_path / f"cut{suffix}")
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
-    for read in (read_header, open_image):
+    for decode in (read_header, open_image):
         with pytest.raises(BoxwoodError, match=r"cut\.\w+ is not a readable picture"):
-            read(path)
+            decode(path)
 
 
 @pytest.mark.parametrize("options", [{}, {"progressive": True}, {"comment": "x" * 5000}])

@@ -1,6 +1,8 @@
 """Pictures as a person sees them: upright, 8-bit RGB, by one rule in training and prediction."""
 
+import io
 import os
+import re
 import struct
 import sys
 import warnings
@@ -11,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, JpegImagePlugin, UnidentifiedImageError
 
 from boxwood.errors import BoxwoodError
 
@@ -26,6 +28,8 @@ MAX_PIXELS = 175_000_000  # just under the count at which Pillow refuses
 # Of all that Pillow can open, these alone: some of the others run outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
 _JPEG_END, _PNG_END = b"\xff\xd9", b"IEND\xaeB`\x82"
+_JPEG_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # not a stuffed byte, a restart or padding
+_HEIC_START = re.compile(rb"....ftyp(he[iv][cxms]|m[is]f1)", re.DOTALL)
 _SYSTEM_NAMES = {
     "__macosx",
     "__pycache__",
@@ -46,6 +50,10 @@ _UPRIGHT = {  # by EXIF orientation
 
 # MAX_PIXELS takes the place of Pillow's warning, which a 100-megapixel camera sets off.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+class NoDecoder(BoxwoodError):
+    """A picture of a type that needs an extra."""
 
 
 class Header(NamedTuple):
@@ -71,10 +79,13 @@ def open_image(source: ImageSource, *, at_least: int | None = None) -> Image.Ima
 
 
 def open_preview(path: str | os.PathLike[str]) -> Image.Image:
-    """A grey copy, as small and as cheap as the file allows."""
+    """A grey copy, as small and as cheap as the file allows. Fails where `open_image` would."""
     with _explained(path), _open(path) as image:
-        if image.format == "JPEG":  # without its colours
-            image.draft("L", (32, 32))
+        if isinstance(image, JpegImagePlugin.JpegImageFile):
+            if (small := _cameras_thumbnail(image)) and _is_one_whole_scan(path):
+                turn = _UPRIGHT.get(_orientation(image))
+                return small if turn is None else small.transpose(turn)
+            image.draft("L", (32, 32))  # without its colours
             return _upright(image).convert("L")
     return open_image(path, at_least=32).convert("L")
 
@@ -145,9 +156,17 @@ def _open(path: str | os.PathLike[str]) -> ImageFile.ImageFile:
     try:
         image = Image.open(path, formats=_FORMATS)
     except UnidentifiedImageError:
-        import pi_heif
-
-        pi_heif.register_heif_opener()
+        with open(path, "rb") as file:
+            if not _HEIC_START.match(file.read(12)):
+                raise
+        try:
+            import pillow_heif
+        except ImportError as error:
+            raise NoDecoder(
+                f"{path} is a HEIC picture, which needs the extra `heic`. "
+                "Run `pip install pillow-heif`, or save it as a JPEG."
+            ) from error
+        pillow_heif.register_heif_opener()
         image = Image.open(path, formats=["HEIF"])
     if image.width * image.height > MAX_PIXELS:
         image.close()
@@ -175,6 +194,31 @@ def _plain_jpeg_header(path: str | os.PathLike[str]) -> Header | None:
         at += 2 + length
 
 
+def _cameras_thumbnail(image: Image.Image) -> Image.Image | None:
+    """The small grey copy in a JPEG's EXIF, unless the picture has since been cropped or resized."""
+    try:
+        exif = image.getexif()
+        shot, small = exif.get_ifd(ExifTags.IFD.Exif), exif.get_ifd(ExifTags.IFD.IFD1)
+        if (shot[ExifTags.Base.ExifImageWidth], shot[ExifTags.Base.ExifImageHeight]) != image.size:
+            return None
+        start = len(b"Exif\0\0") + small[ExifTags.Base.JpegIFOffset]
+        thumbnail = Image.open(io.BytesIO(image.info["exif"][start:]), formats=["JPEG"])
+        has_bars = abs(thumbnail.width * image.height / (thumbnail.height * image.width) - 1) > 0.02
+        return None if has_bars or not 64 <= thumbnail.width <= 1024 else thumbnail.convert("L")
+    except (KeyError, OSError, SyntaxError, TypeError, ValueError, struct.error):
+        return None
+
+
+def _is_one_whole_scan(path: str | os.PathLike[str]) -> bool:
+    """Whether a JPEG's data runs to its end mark. Only a stray marker or an early end stops the decoder."""
+    data, at, marker = Path(path).read_bytes(), 2, 0
+    while marker != 0xFFDA and at + 4 <= len(data):  # to the start of the scan
+        marker, length = struct.unpack_from(">HH", data, at)
+        at += 2 + length
+    following = _JPEG_MARKER.search(data, at)
+    return following is not None and following[0] == _JPEG_END
+
+
 def _ends_properly(image: ImageFile.ImageFile, path: str | os.PathLike[str]) -> bool:
     with open(path, "rb") as file:
         size = file.seek(0, os.SEEK_END)
@@ -186,8 +230,10 @@ def _ends_properly(image: ImageFile.ImageFile, path: str | os.PathLike[str]) -> 
     if tags := getattr(image, "tag_v2", None):
         starts, lengths = tags.get(ExifTags.Base.StripOffsets), tags.get(ExifTags.Base.StripByteCounts)
         return bool(starts and lengths) and max(map(sum, zip(starts, lengths, strict=True))) <= size
+    if isinstance(image, JpegImagePlugin.JpegImageFile):  # phones append videos and notes of their own
+        return end.endswith(_JPEG_END) or _is_one_whole_scan(path)
     # Opening a WebP has already checked its length.
-    return image.format == "WEBP" or end.endswith(_PNG_END if image.format == "PNG" else _JPEG_END)
+    return image.format == "WEBP" or end == _PNG_END
 
 
 def _orientation(image: Image.Image) -> int:

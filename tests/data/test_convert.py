@@ -152,3 +152,19 @@ def test_the_shell(tmp_path):
     assert (
         tmp_path / "out/labels/train/a.txt"
     ).read_text() == "0 0.20000000 0.30000000 0.20000000 0.40000000\n"
+
+
+def test_an_unknown_size_is_not_invented(tmp_path):
+    data = make(tmp_path / "a/b/c/data", {"l.csv": "file,class,xmin,ymin,xmax,ymax\na.jpg,cat,20,10,60,50"})
+    with pytest.raises(boxwood.BoxwoodError, match=r"no size for a\.jpg"):
+        boxwood.convert(data, tmp_path / "yolo", to="yolo")
+    boxwood.convert(data, tmp_path / "coco", to="coco")
+    content = json.loads((tmp_path / "coco/annotations/instances.json").read_text())
+    assert (content["images"][0]["width"], content["annotations"][0]["bbox"]) == (0, [20, 10, 40, 40])
+
+
+def test_nothing_is_written_among_the_pictures_of_a_label_file(tmp_path):
+    files = {"images/x/a.jpg": None, "images/y/b.jpg": None, "l.json": coco({"a.jpg": [CAT], "b.jpg": []})}
+    with pytest.raises(boxwood.BoxwoodError, match="inside the data set"):
+        boxwood.convert(make(tmp_path, files) / "l.json", tmp_path / "images/out", to="voc")
+    assert boxwood.convert(tmp_path / "l.json", tmp_path / "out", to="voc").images == 2

@@ -219,3 +219,8 @@ def test_reading_changes_nothing(tmp_path):
     before = state()
     assert read_dataset(tmp_path).samples[0].truth.boxes.dtype == np.float64
     assert state() == before
+
+
+def test_a_broken_picture_is_named_when_fractions_need_its_size(tmp_path):
+    files = {"a.jpg": None, "a.txt": YOLO_CAT, "b.jpg": b"", "b.txt": YOLO_CAT, "classes.txt": "cat"}
+    assert kinds(read(tmp_path, files, need_images=False)) == {"BROKEN_PICTURE": 1}

@@ -256,3 +256,78 @@ def test_label_studio(tmp_path):
     assert kinds(dataset) == {"UNLABELLED": 1}
     minimal = [{"image": "https://example.com/a.jpg?key=1", "id": 1, "label": [{**cat, **size}]}]
     assert boxes(read(tmp_path, {"export.json": minimal})) == {"a.jpg": [CAT]}
+
+
+@pytest.mark.parametrize(
+    ("picture", "files"),
+    [
+        ("a.jpg", {"excel.txt": (HEADER + "a.jpg,cat,20,10,60,50").replace(",", "\t")}),
+        ("a.jpg", {"l.csv": "image,file_type,cell_type,x0,y0,x1,y1\na.jpg,jpg,cat,20,10,60,50"}),
+        ("a.jpg", {"l.csv": "a.jpg;;;;;\na.jpg;20;10;60;50;cat"}),
+        ("y/a.jpg", {"x/a.jpg": None, "l.csv": "folder," + HEADER + "y,a.jpg,cat,20,10,60,50"}),
+        ("000012.jpg", {"l.csv": HEADER + "12,cat,20,10,60,50"}),
+        ("my cat.jpg", {"labels/0a1b2c3d-my_cat.txt": YOLO_CAT, "classes.txt": "cat"}),
+        ("a.jpg", {"result.json": coco({"images/1/0a1b2c3d-a.jpg": [CAT]})}),
+        ("a.jpg", {"a.txt": YOLO_CAT, "data.yaml": "# old Mac\rnames:\r  0: cat\r"}),
+    ],
+)
+def test_what_spreadsheets_editors_and_uploads_do_to_names(tmp_path, picture, files):
+    assert boxes(read(tmp_path, {picture: None, **files})) == {picture: [CAT]}
+
+
+def test_a_class_column_of_no_usual_name_is_reported(tmp_path):
+    dataset = read(tmp_path, {"a.jpg": None, "l.csv": "file,defect,x1,y1,x2,y2\na.jpg,dent,20,10,60,50"})
+    assert kinds(dataset) == {"NO_CLASS": 1} and "defect" in dataset.problems[0].detail
+
+
+def test_yolo_classes_that_seem_numbered_from_one_are_not_misnamed(tmp_path):
+    files = {"a.jpg": None, "a.txt": f"1{YOLO_CAT[1:]}2{YOLO_CAT[1:]}", "classes.txt": "cat\ndog"}
+    with pytest.raises(BoxwoodError, match="numbered from 1"):
+        read(tmp_path, files)
+    assert read(tmp_path, {"classes.txt": "spare\ncat\ndog"}).samples[0].truth.names.tolist() == [
+        "cat",
+        "dog",
+    ]
+
+
+def test_a_lone_name_column_is_the_picture(tmp_path):
+    dataset = read(tmp_path, {"a.jpg": None, "l.csv": "name,xmin,ymin,xmax,ymax\na.jpg,20,10,60,50"})
+    assert boxes(dataset) == {"a.jpg": [("object", *CAT[1:])]}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (HEADER + "a.jpg,cat,20,10,60,50\n,dog,1,1,9,9", "l.csv:3: the row names no picture"),
+        ("image,x,y,w,h\na.jpg,0.2,0.3,0.2,0.4", "a corner or the centre"),
+        (
+            "image,x,y,w,h" + "".join(f"\na.jpg,{160 + n},50,40,40" for n in range(20)),
+            "a corner or the centre",
+        ),
+    ],
+)
+def test_an_ambiguous_table_is_not_guessed_at(tmp_path, text, cause):
+    with pytest.raises(BoxwoodError, match=cause):
+        read(tmp_path, {"a.jpg": None, "l.csv": text})
+
+
+def test_labelme_shape_types_in_any_case_and_reserved_labels(tmp_path):
+    shapes = [
+        {"label": "cat", "points": [[40, 30], [40, 50]], "shape_type": "Circle"},
+        {"label": "cat", "points": [[1, 1], [9, 9]], "shape_type": "LINE"},
+        {"label": "__ignore__", "points": [[1, 1], [9, 9]], "shape_type": "rectangle"},
+    ]
+    dataset = read(tmp_path, {"a.jpg": None, "a.json": {"shapes": shapes}})
+    assert (boxes(dataset), kinds(dataset)) == ({"a.jpg": [CAT]}, {"NO_BOX": 2})
+
+
+@pytest.mark.parametrize(
+    ("local", "meant"),
+    [("other.jpg", "camera/a.jpg"), ("day/a.jpg", "camera/a.jpg"), ("camera/a.jpg", "set/camera/a.jpg")],
+)
+def test_a_live_absolute_path(tmp_path, local, meant):
+    make(tmp_path, {"camera/a.jpg": None})
+    labels = coco({str(tmp_path / "camera/a.jpg"): [CAT]})
+    assert [s.path for s in read(tmp_path / "set", {local: None, "l.json": labels}).samples] == [
+        tmp_path / meant
+    ]

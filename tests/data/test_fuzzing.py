@@ -42,6 +42,8 @@ SEEDS = {
     "data.yaml": "path: .\ntrain: [train.txt]\nval: images/val\nnames:\n  0: cat\n  1: dog\n",
     "obj.data": "train = data/train.txt\nnames = obj.names\n",
     "train.txt": "a.jpg\n./b.jpg\n",
+    "splits.csv": "image,partition\na.jpg,train\nb.jpg,test\n",
+    "sized.csv": "name,x,y,w,h\na.jpg,1,2,30,40\n",
     "a.jpg": None,
 }
 ODDITIES = [
@@ -66,7 +68,7 @@ def damaged(data, chance):
 @pytest.mark.parametrize("name", SEEDS)
 def test_damage(tmp_path, name):
     folder = make(tmp_path / "a/b/c", {"a.jpg": None, "b.jpg": None, name: SEEDS[name]})
-    if name in ("data.yaml", "obj.data", "train.txt", "a.jpg"):
+    if name in ("data.yaml", "obj.data", "train.txt", "splits.csv", "a.jpg"):
         make(folder, {"a.txt": YOLO_CAT, "train.txt": SEEDS["train.txt"]})
     assert read_dataset(folder).samples
     clean, chance = (folder / name).read_bytes(), random.Random(name)
@@ -74,10 +76,11 @@ def test_damage(tmp_path, name):
         (folder / name).write_bytes(damaged(clean, chance))
         try:
             dataset = read_dataset(folder, need_images=round % 2 == 0)
+            findings = check_dataset(dataset)
         except BoxwoodError as error:
             assert str(folder) in str(error)
             continue
-        json.dumps(check_dataset(dataset).to_dict(), allow_nan=False)
+        json.dumps(findings.to_dict(), allow_nan=False)
         for sample in dataset.samples:
             x1, y1, x2, y2 = sample.truth.boxes.T
             assert (

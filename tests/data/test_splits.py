@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from data.folders import CAT, kinds, make, read, scene, voc
+from data.folders import CAT, YOLO_CAT, coco, kinds, make, read, scene, splits, voc
 from PIL import Image, ImageEnhance, ImageOps
 
 import boxwood
@@ -31,6 +31,9 @@ def stems(samples):
         ("test_data/train/images", "train"),
         ("TestImages", "test"),
         ("trainset", "train"),
+        ("testimages", "test"),
+        ("test/obj_train_data", "test"),
+        ("train/val", "val"),
         ("train_val.csv", "trainval"),
         ("image_info_test-dev2017.json", "test"),
         ("train_test_split", None),
@@ -115,6 +118,89 @@ def test_leaks_in_the_users_own_splits(tmp_path):
     assert stems(chosen.train) == {"a", "c"} and "duplicates of test pictures" in chosen.description
     assert [str(leak) for leak in chosen.leaks] == [f"{tmp_path}/val/d.jpg: like {tmp_path}/train/a.jpg"]
     assert kinds(boxwood.check(tmp_path))["LEAK"] == 2
+
+
+def test_validation_pictures_that_copy_training_ones_do_not_validate(tmp_path):
+    train = {f"train/t{n}": scene(n) for n in range(30)}
+    chosen = training_split(
+        read(tmp_path, labelled(train | {f"val/v{n}": scene(n) for n in range(3)})), None, 0
+    )
+    assert (len(chosen.train), len(chosen.validation), chosen.held_out, chosen.leaks) == (27, 3, True, ())
+    assert stems(chosen.validation) < {f"t{n}" for n in range(30)}
+    chosen = training_split(read(tmp_path, labelled([f"val/new{n}" for n in range(4)])), None, 0)
+    assert (stems(chosen.validation), chosen.held_out) == ({f"new{n}" for n in range(4)}, False)
+
+
+def test_copies_of_test_pictures_never_train(tmp_path):
+    blank = Image.new("RGB", (200, 100))
+    dataset = read(tmp_path, labelled({"train/a": blank, "test/b": blank}))
+    with pytest.raises(BoxwoodError, match="only test pictures and duplicates"):
+        training_split(dataset, None, 0)
+
+
+def test_a_picture_damaged_in_its_middle_is_named_and_left_out(tmp_path, capsys):
+    make(tmp_path, labelled(["train/a", "train/b", "val/c", "val/d"]))
+    for path in (tmp_path / "train/b.jpg", tmp_path / "val/d.jpg"):
+        path.write_bytes(path.read_bytes()[:-900] + b"\xff\xc0" * 10 + path.read_bytes()[-880:])
+    chosen = training_split(read_dataset(tmp_path), None, 0)
+    assert (stems(chosen.train), stems(chosen.validation)) == ({"a"}, {"c"})
+    assert "train/b.jpg" in capsys.readouterr().err
+    findings = boxwood.check(tmp_path)
+    assert (findings.images, kinds(findings)["BROKEN_PICTURE"]) == (2, 2)
+
+
+BOX = "xmin,ymin,xmax,ymax\n"
+YOLO = {f"{folder}.{kind}": None if kind == "jpg" else YOLO_CAT for folder in "ab" for kind in ("jpg", "txt")}
+
+
+def yolo(*names):
+    return {f"images/{name}.jpg": None for name in names} | {f"labels/{name}.txt": YOLO_CAT for name in names}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.jpg": None, "b.jpg": None, "l.csv": f"file,usage,{BOX}a.jpg,Train,1,1,9,9\nb.jpg,Test,1,1,9,9"},
+        {"a.jpg": None, "b.jpg": None, "l.csv": f"file,type,name,{BOX}a,train,c,1,1,9,9\nb,test,c,1,1,9,9"},
+        YOLO | {"splits.csv": "image;partition\na.jpg;train\nb.jpg;test"},
+        YOLO | {"train.csv": "a.txt,a.jpg", "test.csv": "label\timage\nb.txt\tb.jpg"},
+        yolo("x/a", "y/b") | {"data.yaml": "train: images/x\ntest: images/y\nnc: 1"},
+        yolo("x/a", "y/b") | {"data.yaml": "train: images/x\rtest: images/y\rnames:\r- cat\r"},
+        yolo("a", "test/b") | {"data.yaml": "train: images\nnames: [cat]"},
+        {f"set/{name}": content for name, content in yolo("x/a", "y/b").items()}
+        | {f"set/{folder}/classes.txt": "cat" for folder in ("labels", "labels/x", "labels/y")}
+        | {"set/data.yaml": "train: images/x\ntest: images/y\nnames: [cat]"},
+        # CVAT's exports of two tasks, each of which calls itself `train`.
+        {
+            f"{split}/{name}": content
+            for split, stem in (("train", "a"), ("test", "b"))
+            for name, content in {
+                "obj.data": "train = data/train.txt",
+                "train.txt": f"data/obj_train_data/{stem}.jpg",
+                f"obj_train_data/{stem}.jpg": None,
+                f"obj_train_data/{stem}.txt": YOLO_CAT,
+            }.items()
+        },
+        {"train/a.jpg": None, "train/instances_Train.json": coco({"a.jpg": [CAT]})}
+        | {"test/b.jpg": None, "test/instances_Train.json": coco({"b.jpg": [CAT]})},
+        # A trainer's predictions on the test picture.
+        yolo("train/a", "test/b")
+        | {"runs/detect/predict/b.jpg": None, "runs/detect/predict/labels/b.txt": YOLO_CAT},
+    ],
+)
+def test_test_pictures_are_known_however_they_are_marked(tmp_path, files):
+    dataset = read(tmp_path, files)
+    assert splits(dataset) == {"train": ["a"], "test": ["b"]}
+    assert [sample.path.stem for sample in training_split(dataset, None, 0).train] == ["a"]
+
+
+def test_a_subset_of_another_kind_does_not_hide_a_test_split(tmp_path):
+    tables = {
+        f"{split}.csv": f"file,set,{BOX}{name},night,1,1,9,9"
+        for split, name in (("train", "a"), ("test", "b"))
+    }
+    dataset = read(tmp_path, {"a.jpg": None, "b.jpg": None} | tables)
+    assert splits(dataset) == {"train": ["a"], "test": ["b"], "night": ["a", "b"]}
 
 
 def test_the_quick_search_finds_what_comparing_every_pair_finds():

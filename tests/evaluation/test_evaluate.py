@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from data.folders import CAT, coco, make, scene
 from typer.testing import CliRunner
 
 import boxwood
@@ -207,3 +208,32 @@ def test_the_command_prints_a_table_or_json_and_writes_metrics(shapes, perfect, 
     printed = json.loads(CliRunner().invoke(app, [*command, "--json", "--protocol", "voc12"]).stdout)
     assert printed == json.loads((tmp_path / "metrics.json").read_text())
     assert (printed["protocol"], printed["ap"], printed["per_class"]["circle"]["ap50"]) == ("voc12", 1, 1)
+
+
+def test_a_results_list_uses_the_scored_splits_class_ids(tmp_path, scored):
+    files = {
+        "val.json": coco({"a.jpg": [CAT]}, {"cat": 1, "dog": 2}),
+        "test.json": coco({"x.jpg": [], "b.jpg": [CAT]}, {"dog": 1, "cat": 2}),
+    }
+    data, found = make(tmp_path / "data", files), {"bbox": [20, 10, 40, 40], "score": 0.9}
+    assert scored([found | {"image_id": 0, "category_id": 1}], data, split="val").ap == 1
+    assert scored([found | {"image_id": 1, "category_id": 2}], data).ap == 1
+    with pytest.raises(BoxwoodError, match="in one split and"):
+        scored([found | {"image_id": 1, "category_id": 2}], data, split="all")
+
+
+@pytest.mark.parametrize("protocol", ["coco", "voc07", "voc12"])
+@pytest.mark.parametrize("detected", [1, 2])
+def test_cocos_ignore_field_is_honoured(tmp_path, scored, protocol, detected):
+    labels = coco({"a.jpg": [CAT, ("cat", 100, 10, 150, 50)]})
+    found = [each | {"score": 0.5 + n / 10} for n, each in enumerate(labels["annotations"])]
+    labels["annotations"][1]["ignore"] = 1
+    scores = scored(found[:detected], make(tmp_path / "data", {"l.json": labels}), protocol=protocol)
+    assert (scores.ap, scores.objects) == (1, 1)
+
+
+def test_a_leak_is_told_with_a_models_score(tmp_path, capsys):
+    files = {"train/a.jpg": scene(1), "test/b.jpg": scene(1), "test/c.jpg": scene(2)}
+    data = make(tmp_path, files | {"l.json": coco({name: [CAT] for name in files})})
+    assert boxwood.evaluate(Oracle(data, ("cat",)), data).ap == 1
+    assert "may flatter: 1 of 2 pictures in test" in capsys.readouterr().err

@@ -11,7 +11,7 @@ from boxwood.boxes import area
 from boxwood.data.classes import boxes_by_class
 from boxwood.data.dataset import Dataset
 from boxwood.data.problems import Kind, Problem, worst_first
-from boxwood.data.splits import find_leaks, training_pictures
+from boxwood.data.splits import find_leaks, screened, training_pictures
 
 SHOWN_OF_A_KIND = 25
 KINDS_IN_SUMMARY = 6
@@ -48,7 +48,7 @@ class Findings:
     def __str__(self) -> str:
         head = _counts(self.images, self.boxes, len(self.classes), self.format, self.splits)
         if self.background:
-            head += f"\n{_counted(self.background, 'picture')} with no objects, used as background"
+            head += f"\n{counted(self.background, 'picture')} with no objects, used as background"
         return "\n".join([head, "", *self._table(), "", *self._problem_lines()])
 
     def _table(self) -> list[str]:
@@ -75,6 +75,7 @@ class Findings:
 
 
 def check_dataset(dataset: Dataset) -> Findings:
+    dataset, prints = screened(dataset, dataset.samples)
     classes = boxes_by_class(dataset.samples, dataset.classes)
     labels = np.concatenate([sample.truth.labels for sample in dataset.samples])
     sizes = np.sqrt(area(np.concatenate([sample.truth.boxes for sample in dataset.samples])))
@@ -95,7 +96,7 @@ def check_dataset(dataset: Dataset) -> Findings:
             for name, own in zip(classes, by_class, strict=False)
             if len(own)
         },
-        problems=worst_first([*dataset.problems, *_untrained(dataset), *find_leaks(dataset)]),
+        problems=worst_first([*dataset.problems, *_untrained(dataset), *find_leaks(dataset, prints)]),
     )
 
 
@@ -111,7 +112,7 @@ def summary(dataset: Dataset) -> list[str]:
         example = _relative(first[kind], dataset.root.as_posix())
         lines.append(f"  {_heading(kind, count)}: {example}{', ...' if count > 1 else ''}")
     if rest := sum(list(counts.values())[KINDS_IN_SUMMARY:]):
-        lines.append(f"  {_counted(rest, 'smaller problem')} besides")
+        lines.append(f"  {counted(rest, 'smaller problem')} besides")
     return [*lines, "  `boxwood check` lists them all."] if len(problems) > 1 else lines
 
 
@@ -125,11 +126,11 @@ def _untrained(dataset: Dataset) -> list[Problem]:
 
 def _counts(images: int, boxes: int, classes: int, format: str, splits: dict[str, int]) -> str:
     parts = ", ".join(f"{name} {count:,}" for name, count in splits.items())
-    counts = _counted(images, "picture"), _counted(boxes, "box", "es"), _counted(classes, "class", "es")
+    counts = counted(images, "picture"), counted(boxes, "box", "es"), counted(classes, "class", "es")
     return f"{', '.join(counts)} ({format}{'; ' if parts else ''}{parts})"
 
 
-def _counted(count: int, noun: str, plural: str = "s") -> str:
+def counted(count: int, noun: str, plural: str = "s") -> str:
     return f"{count:,} {noun}{'' if count == 1 else plural}"
 
 

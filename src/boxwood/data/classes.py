@@ -15,7 +15,7 @@ ClassChoice = str | Sequence[str] | Mapping[str, str]
 
 def choose_classes(dataset: Dataset, choice: ClassChoice) -> Dataset:
     """Keep the named classes, under their new names. Pictures left without a box become background."""
-    renames = _renames(choice)
+    renames = new_names(choice)
     if not renames or not all(renames.values()):
         raise BoxwoodError("--classes has an empty name. Write it as cat,dog or cat=pet,dog=pet.")
     if unknown := [name for name in renames if name not in dataset.classes]:
@@ -86,7 +86,8 @@ def similar_names(dataset: Dataset) -> list[Problem]:
     return problems
 
 
-def _renames(choice: ClassChoice) -> dict[str, str]:
+def new_names(choice: ClassChoice) -> dict[str, str]:
+    """Each kept class's new name, by its old one."""
     if isinstance(choice, Mapping):
         return dict(choice)
     if not isinstance(choice, str):

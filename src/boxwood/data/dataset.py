@@ -17,6 +17,7 @@ class Sample:
     height: int
     truth: Detections  # labels index the data set's classes
     id: int | str | None = None  # the label file's own id for the picture, where it has one
+    size_known: bool = True  # with neither a picture nor a declared size, the size is the boxes' reach
 
 
 @dataclass(frozen=True)

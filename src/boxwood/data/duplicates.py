@@ -1,7 +1,9 @@
 """Near-duplicate pictures: re-encoded, resized, flipped or turned copies, and frames of one video."""
 
+import hashlib
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -28,13 +30,38 @@ _AUGMENTED = re.compile(
 )
 
 
-def fingerprints(paths: Sequence[Path]) -> Prints:
-    """Each picture's coarse cosine transform, weighted so that fine detail counts as much as its lighting."""
-    parts = ordered_map(_thumbnails, (paths[start : start + 16] for start in range(0, len(paths), 16)))
-    pixels = np.frombuffer(b"".join(parts), dtype=np.uint8).reshape(-1, SIDE, SIDE)
+def fingerprints(paths: Sequence[Path]) -> tuple[Prints, dict[Path, str]]:
+    """Each picture's coarse cosine transform, weighted so that fine detail counts as much as its lighting.
+
+    Also what is wrong with each picture that cannot be decoded. Those, and absent ones, have blank prints.
+    """
+    pixels, faults = np.zeros((len(paths), SIDE, SIDE), dtype=np.uint8), {}
+
+    def fill(start: int) -> None:
+        for at, path in enumerate(paths[start : start + 16], start):
+            try:
+                if os.path.exists(path):  # a data set may be read for its labels alone
+                    pixels[at] = np.asarray(open_preview(path).resize((SIDE, SIDE), Image.Resampling.BOX))
+            except BoxwoodError as error:
+                faults[path] = str(error).removeprefix(f"{path} ")
+
+    list(ordered_map(fill, range(0, len(paths), 16)))
     waves = np.arange(WAVES, dtype=np.float32)
     cosines = np.cos(np.pi * waves[:, None] * (np.arange(SIDE) + 0.5) / SIDE).astype(np.float32)
-    return _of_length_one(cosines @ pixels @ cosines.T * np.hypot(waves[:, None], waves), blank_below=100)
+    transforms = cosines @ pixels @ cosines.T * np.hypot(waves[:, None], waves)
+    return _of_length_one(transforms, blank_below=100), faults
+
+
+def exact_copies(paths: Iterable[Path], others: Iterable[Path]) -> set[Path]:
+    """Those of `paths` with the very bytes of one of `others`. Only files of equal length are read."""
+    sides = [{path: path.stat().st_size for path in side if os.path.exists(path)} for side in (paths, others)]
+    shared = set(sides[0].values()).intersection(sides[1].values())
+    ours, theirs = (
+        {path: hashlib.sha256(path.read_bytes()).digest() for path, size in side.items() if size in shared}
+        for side in sides
+    )
+    known = set(theirs.values())
+    return {path for path, digest in ours.items() if digest in known}
 
 
 def without_backdrop(prints: Prints) -> Prints:
@@ -96,16 +123,6 @@ def groups_of(paths: Sequence[Path], prints: Prints) -> list[list[int]]:
             for index in small:
                 groups[index] = large
     return list({id(group): group for group in groups}.values())
-
-
-def _thumbnails(paths: Sequence[Path]) -> bytes:
-    thumbnails = []
-    for path in paths:
-        try:
-            thumbnails.append(open_preview(path).resize((SIDE, SIDE), Image.Resampling.BOX).tobytes())
-        except BoxwoodError:  # a data set read for its labels alone
-            thumbnails.append(bytes(SIDE * SIDE))
-    return b"".join(thumbnails)
 
 
 def _of_length_one(prints: Prints, blank_below: float) -> Prints:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
-from boxwood.data.roles import role_of, split_in
+from boxwood.data.roles import held_out_folder, role_of, split_in
 from boxwood.errors import BoxwoodError
 from boxwood.images import IMAGE_SUFFIXES, suffix_of, visible_files
 
@@ -18,6 +18,8 @@ LEVELS_UP = 3  # how far above a folder of labels its pictures are sought
 
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 LABEL_FOLDER = re.compile(r"ann|label|xml|json|txt|^gts?$", re.IGNORECASE)
+# Where YOLO's trainers leave their predictions, which look like labelled pictures.
+_RUNS = re.compile(r"/runs/(detect|segment|pose|obb|(train|val|test)/exp\d*)(?=/)")
 _PICTURE_FOLDER = re.compile(r"(jpeg|png|all|raw)?[-_ ]?(image|img|picture|photo|frame)s?", re.IGNORECASE)
 
 
@@ -114,12 +116,16 @@ class Folder:
         self.only = path.as_posix() if path.is_file() else None  # the label file that the user named
         self.root = (path.parent if self.only else path).as_posix()
         self._files: dict[str, list[str]] = defaultdict(list)
+        self.runs: set[str] = set()  # folders that were passed over
         self.include(self.root)
 
     def include(self, folder: str) -> None:
         """Count a folder's files as part of the data set."""
         for file in sorted(_walk(folder)):
-            self._files[suffix_of(file)].append(file)
+            if run := _RUNS.search(file, len(folder)):
+                self.runs.add(file[: run.end()])
+            else:
+                self._files[suffix_of(file)].append(file)
 
     def files(self, *suffixes: str) -> list[str]:
         return list(dict.fromkeys(file for suffix in suffixes for file in self._files[suffix]))
@@ -137,6 +143,11 @@ class Folder:
 
     def splits_of(self, path: str) -> tuple[str, ...]:
         return (split,) if (split := self.split_of(path)) else ()
+
+    def split_for(self, path: str, stated: str) -> str:
+        """The split that the file `path` states, unless that is training and it lies in a held-out folder."""
+        inside = path.startswith(self.root + "/")
+        return held_out_folder(parent_of(path[len(self.root) :]), stated) if inside else stated
 
     def files_above(self, subfolder: str = "") -> list[str]:
         """What lies one level up, where DATA is only a part of a data set."""

@@ -69,6 +69,7 @@ class Labels:
         self.listed: list[tuple[str, str]] = []  # split, and a folder or a list of its pictures
         self.markers: dict[str, bytes] = {}  # format -> the pattern that starts each of its boxes
         self.predicted: set[str] = set()  # files whose boxes have scores
+        self.may_be_centred: set[str] = set()  # files whose x and y were taken for a corner
         self.doubtful: list[tuple[str, str, str]] = []  # format, file, fault: labels if named as a picture
         self.notes: list[tuple[Entry | None, Problem]] = []
         self._numbers: dict[str, int] = {}  # as `classes`, by untrimmed name

@@ -3,8 +3,9 @@
 import filecmp
 import math
 import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -22,17 +23,20 @@ from boxwood.data.labels import Boxes, Entry, Labels
 from boxwood.data.problems import Kind
 from boxwood.data.roles import role_of
 from boxwood.errors import BoxwoodError
-from boxwood.images import IMAGE_SUFFIXES, MAX_PIXELS, Header, read_header, suffix_of
+from boxwood.images import IMAGE_SUFFIXES, MAX_PIXELS, Header, NoDecoder, read_header, suffix_of
 
 SAME_WITHIN = 2.01  # pixels: VOC's one, and rounding
+
+_UPLOADED = re.compile(r"[0-9a-f]{8}(?:-|__)(.+)")
 
 
 def find_pictures(folder: Folder, labels: Labels) -> None:
     """Set `picture` on every entry that has one."""
-    hints = [(name, entry.file) for entry in labels.entries for name in entry.names]
-    hints = hints or [(without_suffix(file), file) for _, file, _ in labels.doubtful]
-    indexes = folder.indexes() if labels.entries else [Index(folder.pictures())]
-    index = next((index for index in indexes if any(index.find(*hint) for hint in hints)), Index(()))
+
+    def fits(index: Index) -> bool:
+        return any(index.find(name, entry.file) for entry in labels.entries for name in _names(entry.names))
+
+    index = next((index for index in folder.indexes() if not labels.entries or fits(index)), Index(()))
 
     _settle_doubtful_files(labels, index)
     for entry in labels.entries:
@@ -48,7 +52,7 @@ def find_pictures(folder: Folder, labels: Labels) -> None:
 
 def read_headers(folder: Folder, labels: Labels, need_images: bool) -> None:
     """Set `header` on every entry whose picture is sound or, without `need_images`, can be done without."""
-    headers: dict[str, Header | None] = {}
+    headers: dict[str, Header | BoxwoodError] = {}
     for entry in labels.entries:
         if entry.spare:
             continue
@@ -56,19 +60,19 @@ def read_headers(folder: Folder, labels: Labels, need_images: bool) -> None:
             try:
                 headers[entry.picture] = read_header(entry.picture)
             except BoxwoodError as error:
-                headers[entry.picture] = None
-                if need_images:
-                    labels.note(
-                        Kind.BROKEN_PICTURE, entry.picture, str(error).removeprefix(f"{entry.picture} ")
-                    )
-        entry.header = headers.get(entry.picture)
-        if entry.header or entry.broken:
+                if need_images and isinstance(error, NoDecoder):  # nothing is wrong with the picture
+                    raise
+                headers[entry.picture] = error
+        if isinstance(header := headers.get(entry.picture), Header):
+            entry.header = header
             continue
         sized = min(entry.size) >= 1 and math.prod(entry.size) <= MAX_PIXELS
-        if not need_images and (sized or entry.units in ("pixels", "either")):
+        if not need_images and not entry.broken and (sized or entry.units in ("pixels", "either")):
             entry.header = Header(round(entry.size[0]), round(entry.size[1])) if sized else Header(0, 0)
             entry.picture = entry.picture or _imagined(entry, folder)
-        elif not entry.picture:
+        elif header:
+            labels.note(Kind.BROKEN_PICTURE, entry.picture, str(header).removeprefix(f"{entry.picture} "))
+        elif not entry.broken:
             labels.note(Kind.MISSING_PICTURE, entry, f"no picture is called {name_of(entry.names[0])!r}")
 
 
@@ -134,7 +138,7 @@ def _settle_doubtful_files(labels: Labels, index: Index) -> None:
     named = [
         (format, file, fault)
         for format, file, fault in labels.doubtful
-        if index.find(without_suffix(file), file)
+        if any(index.find(name, file) for name in _names([without_suffix(file)]))
     ]
     formats = {entry.format for entry in labels.entries} or {
         format for format, _, fault in named if not fault
@@ -149,14 +153,26 @@ def _settle_doubtful_files(labels: Labels, index: Index) -> None:
             labels.note(Kind.IGNORED_FILE, file, fault)
 
 
+def _names(stated: Sequence[str]) -> Iterator[str]:
+    """Label Studio, whatever format it exports, prefixes an upload's name and replaces its spaces."""
+    yield from stated
+    if uploaded := _UPLOADED.fullmatch(name_of(stated[0])):
+        yield from (uploaded[1], uploaded[1].replace("_", " "))
+
+
 def _candidates(entry: Entry, folder: Folder, index: Index) -> Sequence[str]:
-    for name in entry.names:
+    for name in _names(entry.names):
         if found := index.find(name, entry.file):
             break
     else:
         return _as_stated(entry)
     if entry.has_own_file:  # which lies with its split, whereas one file for a split may draw on any folder
         found = [picture for picture in found if not _in_another_split(entry, picture, folder)]
+    elif os.path.isabs(name) or name.startswith(".."):
+        # A live path outranks a namesake, but not the same folder in a copy of the data set.
+        alive, folders = _as_stated(entry), {name_of(parent_of(picture)) for picture in found}
+        if alive and name_of(parent_of(alive[0])) not in folders:
+            return alive
     if len(found) > 1:
         found = [picture for picture in found if not _in_another_split(entry, picture, folder)] or found
         found = [picture for picture in found if name_of(picture) == name_of(entry.names[-1])] or found

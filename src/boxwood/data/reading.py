@@ -93,6 +93,8 @@ def _read_labels(folder: Folder, format: str | None) -> Labels:
                 raise
         if format not in (None, name):
             del labels.notes[before:]
+    for run in folder.runs:
+        labels.note(Kind.IGNORED_FILE, run, "a trainer's output")
     find_pictures(folder, labels)
     for entry in labels.entries:
         entry.spare = format not in (None, entry.format)
@@ -189,7 +191,7 @@ def _samples(
         width, height, _ = entry.header
         if not width:  # there is neither a picture nor a declared size
             width, height = np.ceil(truth.boxes[:, 2:].max(axis=0, initial=1)).astype(int).tolist()
-        samples.append(Sample(Path(entry.picture), width, height, truth, entry.id))
+        samples.append(Sample(Path(entry.picture), width, height, truth, entry.id, entry.header.width > 0))
     return tuple(samples)
 
 
@@ -229,6 +231,8 @@ def _why_nothing(path: Path, folder: Folder, labels: Labels, format: str | None)
         return f"{path} holds no {format} labels. Choose --format from: {', '.join(others)}."
     if archives := folder.label_files(*_ARCHIVES):
         return f"{path} holds no labels, but {archives[0]} may. Unpack it and give its folder."
+    if workbooks := folder.label_files(".xlsx", ".xls", ".ods", ".numbers"):
+        return f"{path} holds no labels, but {workbooks[0]} may. Save its sheet as CSV UTF-8."
     unknown = folder.label_files(".json", ".xml", ".csv", ".txt")
     hint = (
         f" ({worst})" if worst else f" ({unknown[0]} is empty or in none of the formats)" if unknown else ""

@@ -30,6 +30,7 @@ def place_boxes(labels: Labels) -> Boxes:
     limits = np.where(sizes > 0, sizes, np.inf)[owners]
     _to_pixels(boxes["xyxy"], owners, labels)
     _to_corners(boxes["xyxy"], owners, limits, labels)
+    _doubt_corners(boxes["xyxy"], owners, limits, labels)
     _to_real_size(boxes, owners, labels)
     usable = np.array([entry.usable for entry in entries], dtype=bool)[owners]
     return _mend(boxes, limits, labels) if usable.all() else _mend(boxes[usable], limits[usable], labels)
@@ -87,6 +88,21 @@ def _to_corners(numbers: Floats, owners: NDArray[np.intp], limits: Floats, label
             detail = f"its boxes are in pixels, and may be corners or a position and a size; {cure}"
             labels.entries[index].broken = True
             labels.note(Kind.UNCERTAIN_SIZE, labels.entries[index], detail)
+
+
+def _doubt_corners(corners: Floats, owners: NDArray[np.intp], limits: Floats, labels: Labels) -> None:
+    """A bare x and y may be the centre if they are YOLO's fractions, or if only that keeps boxes inside."""
+    for file in labels.may_be_centred:
+        entries = [entry for entry in labels.entries if entry.file == file]
+        rows = np.isin(owners, [entry.index for entry in entries])
+        own = corners[rows]
+        if not len(own) or not _inside(own - np.tile(sides(own) / 2, 2), limits[rows]):
+            continue
+        overhanging = len(own) >= BOXES_THAT_CONVINCE and not _inside(own, limits[rows])
+        for entry in entries if overhanging or entries[0].units == "fractions" else ():
+            entry.broken = True
+            detail = "x and y may be a corner or the centre; call them xmin,ymin or x_center,y_center"
+            labels.note(Kind.UNCERTAIN_SIZE, entry, detail)
 
 
 def _inside(corners: Floats, limits: Floats) -> bool:

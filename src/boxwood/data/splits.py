@@ -1,17 +1,30 @@
 """Which pictures train, which validate and which are scored."""
 
-import filecmp
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
 
 from boxwood.data.dataset import Dataset, Sample
-from boxwood.data.duplicates import Prints, alike_pairs, fingerprints, groups_of, without_backdrop
-from boxwood.data.problems import Kind, Problem
+from boxwood.data.duplicates import (
+    WAVES,
+    Prints,
+    alike_pairs,
+    exact_copies,
+    fingerprints,
+    groups_of,
+    without_backdrop,
+)
+from boxwood.data.problems import Kind, Problem, worst_first
 from boxwood.data.roles import role_of
 from boxwood.errors import BoxwoodError
+from boxwood.progress import say
+
+Item = TypeVar("Item")
 
 MOST_HELD_OUT = 200
 FEWEST_TO_SPARE = 20  # with fewer training pictures than this, none is held out
@@ -27,50 +40,71 @@ class TrainingSplit:
 
 
 def training_split(dataset: Dataset, train_split: str | None, seed: int) -> TrainingSplit:
+    known = set(dataset.problems)
+    wanted = (*training_pictures(dataset, train_split)[1], *_with_role(dataset, "val", "test"))
+    dataset, prints = screened(dataset, wanted)
+    for problem in _without(dataset.problems, known):
+        say(f"Left out {problem}")
+
     test = _with_role(dataset, "test")
     name, train = training_pictures(dataset, train_split)
+    # The very same file under another name is the same picture.
+    if copies := _copies(train, test):
+        name += f" less {len(copies)} duplicates of test pictures"
+        train = _without(train, copies)
     if not train:
         raise BoxwoodError(
-            f"{dataset.root} has only test pictures, and training never sees those. "
+            f"{dataset.root} has only test pictures{' and duplicates of them' if copies else ''}, "
+            "and training never sees those. "
             "Add a training split or, if that is no test split, rename its file or folder."
         )
     own_validation = _without(_with_role(dataset, "val"), test)
     validation = _without(own_validation, train)
+    validation = _without(validation, _copies(validation, train))
     if 2 * len(validation) <= len(own_validation):  # it lies inside the training split
         validation = ()
+    leaks = _near_copies((*validation, *test), train, prints)
 
-    prints = fingerprints([sample.path for sample in train])
-    twins = _twins(train, prints, (*validation, *test))
-    # The very same file under another name is a test picture all the same.
-    tested = set(test)
-    copies = {
-        twin for sample, twin in twins if sample in tested and filecmp.cmp(sample.path, twin.path, False)
-    }
-    if 0 < len(copies) < len(train):
-        name += f" less {len(copies)} duplicates of test pictures"
-        prints = prints[[sample not in copies for sample in train]]
-        train, twins = _without(train, copies), [pair for pair in twins if pair[1] not in copies]
-    leaks = _as_leaks(twins)
-
+    names = " and ".join(split for split in dataset.splits if role_of(split) == "val")
     if validation:
-        names = " and ".join(split for split in dataset.splits if role_of(split) == "val")
+        if repeats := len(own_validation) - len(validation):
+            names += f" less {repeats} repeats of training pictures"
         return TrainingSplit(train, validation, False, f"{name}, validated on {names}", leaks)
-    held = _hold_out(train, prints, seed)
-    if not held and (held := _hold_out(train, without_backdrop(prints), seed)):
+    table = _stacked(train, prints)
+    held = _hold_out(train, table, seed)
+    if not held and (held := _hold_out(train, without_backdrop(table), seed)):
         name += " of one scene"
     outcome = (
         f"{len(held)} held out for validation"
         if held
         else "too few distinct pictures to spare for validation"
     )
+    if own_validation and train_split is None and name != "all pictures":
+        outcome += f" ({names} repeats training pictures)"
     return TrainingSplit(_without(train, held), held, bool(held), f"{name}, {outcome}", leaks)
 
 
-def find_leaks(dataset: Dataset) -> tuple[Problem, ...]:
-    """Validation and test pictures that are, or nearly are, among the default training pictures."""
-    stated = _with_role(dataset, "train")
-    train = tuple(dict.fromkeys((*stated, *training_pictures(dataset, None)[1])))
-    scored = _with_role(dataset, "val", "test")
+def screened(dataset: Dataset, samples: Iterable[Sample]) -> tuple[Dataset, dict[Sample, Prints]]:
+    """Decode some pictures: the data set less those that turn out damaged, and each one's fingerprint."""
+    samples = tuple(dict.fromkeys(samples))
+    prints, faults = fingerprints([sample.path for sample in samples])
+    damaged = {sample for sample in samples if sample.path in faults}
+    problems = worst_first(Problem(Kind.BROKEN_PICTURE, p.as_posix(), fault) for p, fault in faults.items())
+    if damaged and len(damaged) == len(samples):
+        raise BoxwoodError(f"{dataset.root} has labels, but no usable picture. {problems[0]}")
+    sound = replace(
+        dataset,
+        samples=_without(dataset.samples, damaged),
+        splits={name: _without(split, damaged) for name, split in dataset.splits.items()},
+        problems=worst_first([*dataset.problems, *problems]),
+    )
+    return sound, dict(zip(samples, prints, strict=True))
+
+
+def find_leaks(dataset: Dataset, prints: Mapping[Sample, Prints]) -> tuple[Problem, ...]:
+    """Validation and test pictures among `prints` that are, or nearly are, default training pictures."""
+    stated, train = _with_role(dataset, "train"), claimed_for_training(dataset)
+    scored = [sample for sample in _with_role(dataset, "val", "test") if sample in prints]
     if not scored or not (stated or _without(train, scored)):
         return ()
     both = set(train).intersection(scored)
@@ -78,8 +112,12 @@ def find_leaks(dataset: Dataset) -> tuple[Problem, ...]:
         Problem(Kind.LEAK, s.path.as_posix(), "a training split lists it too; it serves only one")
         for s in both
     ]
-    twins = _twins(train, fingerprints([sample.path for sample in train]), _without(scored, both))
-    return (*shared, *_as_leaks(twins))
+    return (*shared, *_near_copies(_without(scored, both), train, prints))
+
+
+def claimed_for_training(dataset: Dataset) -> tuple[Sample, ...]:
+    """The default training pictures, and the test pictures that a training split lists as well."""
+    return tuple(dict.fromkeys((*_with_role(dataset, "train"), *training_pictures(dataset, None)[1])))
 
 
 def evaluation_split(dataset: Dataset, name: str | None) -> tuple[str, tuple[Sample, ...]]:
@@ -116,9 +154,9 @@ def training_pictures(dataset: Dataset, name: str | None) -> tuple[str, tuple[Sa
     return "all pictures", _without(dataset.samples, test)
 
 
-def _without(samples: Iterable[Sample], others: Iterable[Sample]) -> tuple[Sample, ...]:
+def _without(items: Iterable[Item], others: Iterable[Item]) -> tuple[Item, ...]:
     unwanted = set(others)
-    return tuple(sample for sample in samples if sample not in unwanted)
+    return tuple(item for item in items if item not in unwanted)
 
 
 def _with_role(dataset: Dataset, *roles: str) -> tuple[Sample, ...]:
@@ -126,16 +164,23 @@ def _with_role(dataset: Dataset, *roles: str) -> tuple[Sample, ...]:
     return tuple(dict.fromkeys(sample for split in splits for sample in split))
 
 
-def _twins(train: Sequence[Sample], prints: Prints, scored: Sequence[Sample]) -> list[tuple[Sample, Sample]]:
-    """Pairs of a scored picture and a training picture that nearly equals it."""
-    pairs = alike_pairs(fingerprints([sample.path for sample in scored]), prints)
-    return [(scored[first], train[second]) for first, second in pairs.tolist()]
+def _copies(samples: Sequence[Sample], others: Sequence[Sample]) -> list[Sample]:
+    paths = exact_copies((s.path for s in samples), (s.path for s in others)) if others else set()
+    return [sample for sample in samples if sample.path in paths]
 
 
-def _as_leaks(twins: list[tuple[Sample, Sample]]) -> tuple[Problem, ...]:
+def _stacked(samples: Sequence[Sample], prints: Mapping[Sample, Prints]) -> Prints:
+    return np.array([prints[sample] for sample in samples], dtype=np.float32).reshape(-1, WAVES, WAVES)
+
+
+def _near_copies(
+    scored: Sequence[Sample], train: Sequence[Sample], prints: Mapping[Sample, Prints]
+) -> tuple[Problem, ...]:
+    """A leak for each scored picture that a training picture nearly equals."""
+    twins = dict(alike_pairs(_stacked(scored, prints), _stacked(train, prints)).tolist())
     return tuple(
-        Problem(Kind.LEAK, s.path.as_posix(), f"like {twin.path.as_posix()}")
-        for s, twin in dict(twins).items()
+        Problem(Kind.LEAK, scored[at].path.as_posix(), f"like {train[twin].path.as_posix()}")
+        for at, twin in twins.items()
     )
 
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from boxwood.data.folder import Folder, Index, name_of, parent_of, without_suffix
 from boxwood.data.formats.common import whole_file
+from boxwood.data.formats.table import find_split_tables
 from boxwood.data.labels import Entry, Labels
 from boxwood.data.problems import Kind
-from boxwood.data.roles import split_in
+from boxwood.data.roles import held_out_folder, role_of, split_in
 from boxwood.data.text import read_start, read_text
 from boxwood.images import suffix_of
 
@@ -20,18 +21,25 @@ def splits_by_picture(folder: Folder, labels: Labels, chosen: list[Entry]) -> di
     listed = _listed(folder, labels)
     stated: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)  # by picture, then format
     for entry in labels.entries:
-        if splits := entry.splits or folder.splits_of(parent_of(entry.file)):
+        own = tuple(folder.split_for(entry.file, split) for split in entry.splits)
+        if splits := own or folder.splits_of(parent_of(entry.file)):
             stated[entry.picture][entry.format] = stated[entry.picture].get(entry.format, ()) + splits
     found = {}
     for entry in chosen:
         copies = stated.get(entry.picture, {})
         names = listed.get(entry.picture) or copies.get(entry.format) or next(iter(copies.values()), ())
-        if names := names or folder.splits_of(parent_of(entry.picture)):
+        if not any(map(role_of, names)):  # a subset called `night` may still lie in test/
+            names = [*names, *(folder.splits_of(parent_of(entry.picture)) or _of_shared_file(entry, folder))]
+        if names:
             found[entry.picture] = list(dict.fromkeys(names))
     for entry in chosen if found else ():
         if entry.picture not in found:
             labels.note(Kind.UNLISTED, entry.picture)
     return found
+
+
+def _of_shared_file(entry: Entry, folder: Folder) -> tuple[str, ...]:
+    return () if entry.has_own_file else folder.splits_of(entry.file)
 
 
 def _listed(folder: Folder, labels: Labels) -> dict[str, list[str]]:
@@ -41,25 +49,30 @@ def _listed(folder: Folder, labels: Labels) -> dict[str, list[str]]:
         *labels.listed,
         *((split, file) for split, file in _lists(folder, labels) if file not in named),
     ]
-    labelled = dict.fromkeys(entry.picture for entry in labels.entries if entry.picture) if sources else {}
-    index = Index({**labelled, **dict.fromkeys(folder.pictures())} if sources else ())
+    lists = [*find_split_tables(folder)]
+    if not sources and not lists:
+        return {}
+    labelled = dict.fromkeys(entry.picture for entry in labels.entries if entry.picture)
     for split, path in sources:
-        if suffix_of(path) != ".txt":
-            for picture in filter(lambda picture: picture.startswith(path + "/"), labelled):
-                listed[picture].append(split)
+        if suffix_of(path) == ".txt":
+            with whole_file(path, "a list of pictures"):
+                lines = enumerate(read_text(path).splitlines(), 1)
+            lists.append((path, [(line, row.strip(), split) for line, row in lines if row.strip()]))
             continue
-        with whole_file(path, "a list of pictures"):
-            rows = read_text(path).splitlines()
+        for picture in filter(lambda picture: picture.startswith(path + "/"), labelled):
+            # `train: images` does not claim images/test.
+            listed[picture].append(held_out_folder(parent_of(picture)[len(path) :], split))
+    index = Index({**labelled, **dict.fromkeys(folder.pictures())} if lists else ())
+    for path, rows in lists:
         stale = []
-        for line, row in enumerate(rows, 1):
-            if row.strip():
-                found = index.find(row, path) or index.find(row.split()[0], path)
-                for picture in found:
-                    listed[picture].append(split)
-                stale += [] if labelled.keys() & found else [(line, row.strip())]
-        if len(stale) < sum(bool(row.strip()) for row in rows):  # else it is a list of something else
-            for line, row in stale:
-                labels.note(Kind.STALE_LIST, path, row[:200], line)
+        for line, name, split in rows:
+            found = index.find(name, path) or index.find(name.split()[0], path)
+            for picture in found:
+                listed[picture].append(folder.split_for(path, split))
+            stale += [] if labelled.keys() & found else [(line, name)]
+        if len(stale) < len(rows):  # else it is a list of something else
+            for line, name in stale:
+                labels.note(Kind.STALE_LIST, path, name[:200], line)
     return listed
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from boxwood.data.checks import summary
+from boxwood.data.checks import counted, summary
 from boxwood.data.classes import ClassChoice
 from boxwood.data.dataset import Dataset
 from boxwood.data.folder import key_of
@@ -32,7 +32,8 @@ class Conversion:
         return {**vars(self), "out": str(self.out)}
 
     def __str__(self) -> str:
-        head = f"Wrote {self.out} as {self.format}: {self.images:,} pictures, {self.boxes:,} boxes."
+        counts = f"{counted(self.images, 'picture')}, {counted(self.boxes, 'box', 'es')}"
+        head = f"Wrote {self.out} as {self.format}: {counts}."
         return "\n".join([head, *(f"  Note: {note}" for note in self.notes)])
 
 
@@ -44,15 +45,34 @@ def convert_dataset(
         raise BoxwoodError(f"Boxwood does not write {to!r}. Choose from: {', '.join(writers)}.")
     if os.path.lexists(out) and (not out.is_dir() or any(out.iterdir())):
         raise BoxwoodError(f"{out} already exists. Give a new or empty folder.")
-    if os.path.isdir(data) and out.resolve().is_relative_to(
-        data.resolve()
-    ):  # it would be read as a part of it
-        raise BoxwoodError(f"{out} is inside the data set {data}. Give a folder outside it.")
+    _refuse_inside(out, [data])
     dataset = read_dataset(data, format=format, classes=classes, need_images=None)
+    _refuse_inside(out, _picture_folders(dataset))
+    if to == "yolo" and (sizeless := next((s for s in dataset.samples if not s.size_known), None)):
+        raise BoxwoodError(
+            f"{data} gives no size for {sizeless.path.name}, and YOLO's fractions need one. "
+            "Put the pictures beside the labels, or choose another format."
+        )
     for line in summary(dataset):
         say(line)
     boxes = sum(len(sample.truth) for sample in dataset.samples)
     return Conversion(out, to, len(dataset.samples), boxes, tuple(_write(dataset, out, writers[to])))
+
+
+def _refuse_inside(out: Path, folders: Iterable[Path]) -> None:
+    """The copy would be read as a part of the data set."""
+    for folder in folders:
+        if out.resolve().is_relative_to(folder.resolve()):
+            raise BoxwoodError(f"{out} is inside the data set's folder {folder}. Give a folder outside it.")
+
+
+def _picture_folders(dataset: Dataset) -> set[Path]:
+    """Where the pictures lie, and the folder that joins those unless it is above the labels."""
+    folders = {sample.path.parent for sample in dataset.samples if os.path.isfile(sample.path)}
+    if len({folder.anchor for folder in folders}) == 1:
+        common = Path(os.path.commonpath(folders))
+        folders |= set() if common in dataset.root.parents else {common}
+    return folders
 
 
 def _write(dataset: Dataset, out: Path, writer: Writer) -> list[str]:
@@ -69,7 +89,8 @@ def _write(dataset: Dataset, out: Path, writer: Writer) -> list[str]:
     for sample, stem in zip(dataset.samples, stems, strict=True):
         suffix = sample.path.suffix if sample.path.suffix.lower() in IMAGE_SUFFIXES else ".jpg"
         folder = writer.pictures.format(split=homes.get(sample, "unlisted" if splits else ""))
-        moved[sample] = replace(sample, path=out / folder / f"{stem}{suffix}")
+        width, height = (sample.width, sample.height) if sample.size_known else (0, 0)
+        moved[sample] = replace(sample, path=out / folder / f"{stem}{suffix}", width=width, height=height)
     written = replace(
         dataset,
         samples=tuple(moved.values()),

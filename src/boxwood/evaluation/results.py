@@ -52,13 +52,13 @@ def read_detections(path: Path, dataset: Dataset, samples: Sequence[Sample]) -> 
         unknown_class = "that it does not list under `categories`. Export it again"
     else:
         results = content
-        names = {name: name for name in dataset.classes if not dataset.category_ids or not name.isdecimal()}
-        names |= {str(id): name for name, id in dataset.category_ids.items()}
+        by_id = _classes_by_id(path, dataset, samples)
+        names = {name: name for name in dataset.classes if not by_id or not name.isdecimal()} | by_id
         pictures = _pictures_by_id(path, {str(result.image_id) for result in results}, dataset, samples)
         cure = "Give the labels that it was made for, or a whole COCO file, which is matched by name"
         unknown_picture = f"that the data set does not have. {cure}"
-        known = dataset.category_ids.values() or dataset.classes
-        unknown_class = f"that the data set does not have (it has {some(map(str, known))}). {cure}"
+        known = by_id or dataset.classes
+        unknown_class = f"that the data set does not have (it has {some(known)}). {cure}"
 
     if strangers := {str(result.image_id) for result in results} - pictures.keys():
         raise BoxwoodError(f"{path} names pictures (image_id {some(sorted(strangers))}) {unknown_picture}.")
@@ -114,6 +114,22 @@ def _as_detections(path: Path, results: Sequence[Result], names: Mapping[str, st
     label_of_name = {name: label for label, name in enumerate(classes)}
     labels = np.array([label_of_name[names[str(result.category_id)]] for result in results], dtype=np.int64)
     return Detections(from_xywh(boxes), labels, classes, scores)
+
+
+def _classes_by_id(path: Path, dataset: Dataset, samples: Sequence[Sample]) -> dict[str, str]:
+    """Each split's file may number the classes anew, so ids are those of the files that hold `samples`."""
+    scored, names = set(samples), dict[str, str]()
+    own = {s: ids for s, ids in dataset.split_category_ids.items() if scored & set(dataset.splits.get(s, ()))}
+    exact = [ids for split, ids in own.items() if scored == set(dataset.splits[split])]
+    for ids in exact[:1] or own.values():
+        for name, id in ids.items():
+            if names.setdefault(str(id), name) != name:
+                raise BoxwoodError(
+                    f"{path}: category_id {id} is {names[str(id)]!r} in one split and {name!r} in another. "
+                    "Name one split with --split, or give a whole COCO file, which is matched by name."
+                )
+    listed = set(names.values())
+    return {str(id): name for name, id in dataset.category_ids.items() if name not in listed} | names
 
 
 def _pictures_by_id(

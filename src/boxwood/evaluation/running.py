@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from boxwood.data.classes import ClassChoice, _renames, choose_classes
+from boxwood.data.classes import ClassChoice, choose_classes, new_names
 from boxwood.data.dataset import Dataset, Sample
 from boxwood.data.problems import Kind
 from boxwood.data.reading import read_dataset
-from boxwood.data.splits import evaluation_split
+from boxwood.data.roles import role_of
+from boxwood.data.splits import claimed_for_training, evaluation_split, find_leaks, screened
 from boxwood.detections import Detections
 from boxwood.errors import BoxwoodError
 from boxwood.evaluation.protocols import rules_of
@@ -43,21 +44,35 @@ def score_split(
     whole = read_dataset(data, format=format, need_images=not isinstance(source, Path))
     dataset = whole if classes is None else choose_classes(whole, classes)
     split_name, samples = evaluation_split(dataset, split)
+    leaks = 0
+    if not isinstance(source, Path):  # a file of detections is scored without decoding a picture
+        is_unseen = role_of(split_name) in ("val", "test")
+        dataset, prints = screened(dataset, (*samples, *(claimed_for_training(dataset) if is_unseen else ())))
+        samples = evaluation_split(dataset, split_name)[1]
+        leaking = {leak.file for leak in find_leaks(dataset, prints)} if is_unseen else set()
+        leaks = sum(sample.path.as_posix() in leaking for sample in samples)
     if not any(len(sample.truth) for sample in samples):
         raise BoxwoodError(f"{data} has no objects in {split_name}. Name a labelled split with --split.")
-    for kind, count in Counter(each.kind for each in whole.problems if each.kind in LEFT_OUT).items():
+    for kind, count in Counter(each.kind for each in dataset.problems if each.kind in LEFT_OUT).items():
         say(f"The data set has {kind.value} ({count}). `boxwood check` lists them.")
 
     # What becomes of each of the data's classes; None drops it.
-    fates: dict[str, str | None] = {} if classes is None else dict.fromkeys(whole.classes) | _renames(classes)
+    fates: dict[str, str | None] = (
+        {} if classes is None else dict.fromkeys(whole.classes) | new_names(classes)
+    )
     if isinstance(source, Path):
-        found = read_detections(source, whole, evaluation_split(whole, split)[1])
+        found = read_detections(source, whole, evaluation_split(whole, split_name)[1])
         _compare_classes(str(source), found[0].classes, fates, dataset, samples)
     else:
         if set(source.classes) <= set(dataset.classes):  # trained with this choice of classes already
             fates = {}
         _compare_classes("The model", source.classes, fates, dataset, samples)
         found = predict_samples(source, samples)
+    if leaks:
+        say(
+            f"The score may flatter: {leaks:,} of {len(samples):,} pictures in {split_name} have a near-copy "
+            "in the training split. `boxwood check` lists them."
+        )
 
     pairs = list(zip(samples, (_renamed(each, fates) for each in found), strict=True))
     if all(isinstance(sample.id, int) for sample in samples):

@@ -32,6 +32,7 @@ class Annotation(msgspec.Struct, gc=False):
     segmentation: msgspec.Raw = msgspec.Raw(b"[]")  # parsed only where there is no box
     area: float | None = None
     iscrowd: bool | None = None
+    ignore: bool | None = None  # read as `iscrowd`, which every protocol and training ignore
     difficult: bool | None = None  # not COCO's own: it carries VOC's flag through a conversion
     score: float | None = None
 
@@ -94,7 +95,7 @@ def _read_file(file: str, content: File, split: str | None, labels: Labels) -> N
             continue
         try:
             area = math.nan if item.area is None else item.area
-            flags = bool(item.difficult), bool(item.iscrowd)
+            flags = bool(item.difficult), bool(item.iscrowd or item.ignore)
             labels.add_box(owner, names[str(item.category_id)], _corners(item), place, *flags, area)
         except Unreadable as error:
             labels.reject(owner, error, place)

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import msgspec
 
-from boxwood.data.folder import Folder, Unreadable, name_of
+from boxwood.data.folder import Folder, Unreadable
 from boxwood.data.formats.common import whole_file
 from boxwood.data.labels import Corners, Entry, Labels, around, around_turned
 from boxwood.data.problems import Kind
@@ -15,7 +15,6 @@ from boxwood.images import IMAGE_SUFFIXES, suffix_of
 
 _KEYS = re.compile(r'"(result|original_width|annotator|completed_by|completions)"|"data"\s*:\s*\{\s*"image"')
 _MARKER = b'"original_width"'  # each region has one, which gives its line
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 
 
 class Value(msgspec.Struct):
@@ -62,7 +61,7 @@ def _read_file(file: str, splits: tuple[str, ...], labels: Labels) -> None:
         chosen = max(reversed(done), key=lambda annotation: annotation.ground_truth, default=None)
         for annotation in annotations:
             if annotation is chosen:
-                entry = labels.add_picture(file, *_names(task), units="fractions", splits=splits)
+                entry = labels.add_picture(file, _picture(task), units="fractions", splits=splits)
                 _add_results(entry, annotation.result, place, labels)
             place += sum(result.original_width is not None for result in annotation.result)
         place += msgspec.json.encode(task.get("predictions")).count(_MARKER)
@@ -82,13 +81,11 @@ def _annotations(task: dict[str, Any]) -> list[Annotation]:
     return [Annotation(results)] if results or task.get("annotation_id") else []
 
 
-def _names(task: dict[str, Any]) -> tuple[str, ...]:
-    """The picture's address may be a URL, a query for a local file, or an upload with a random prefix."""
+def _picture(task: dict[str, Any]) -> str:
+    """The picture's address may be a path, a URL or a query for a local file."""
     fields = task["data"] if isinstance(task.get("data"), dict) else task
     paths = [unquote(v.split("?d=")[-1].split("?")[0]) for v in fields.values() if isinstance(v, str)]
-    path = next((path for path in paths if suffix_of(path) in IMAGE_SUFFIXES), "")
-    original = _UPLOAD_PREFIX.sub("", name_of(path))
-    return path, original, original.replace("_", " ")
+    return next((path for path in paths if suffix_of(path) in IMAGE_SUFFIXES), "")
 
 
 def _add_results(entry: Entry, results: list[Result], place: int, labels: Labels) -> None:

@@ -11,6 +11,7 @@ from boxwood.data.problems import Kind
 from boxwood.data.text import read_json, read_start
 
 _KEYS = re.compile(r'"(shapes|imagePath|imageData)"')
+_NO_OBJECT = ("__ignore__", "_background_")  # LabelMe's reserved labels
 
 
 class Shape(msgspec.Struct):
@@ -41,7 +42,7 @@ def read(folder: Folder, labels: Labels) -> None:
             entry.names += (content.image_path or "",)
             entry.size = content.image_width or 0, content.image_height or 0
             for place, shape in enumerate(content.shapes, 1):
-                if (corners := _corners(shape)) is None:
+                if shape.label in _NO_OBJECT or (corners := _corners(shape)) is None:
                     labels.note(Kind.NO_BOX, entry, f"{shape.shape_type} {shape.label}", place)
                     continue
                 # Polygons with one label and group are the visible parts of one object.

@@ -2,18 +2,21 @@
 
 import csv
 import io
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from boxwood.data.dataset import Dataset
-from boxwood.data.folder import Folder, Unreadable, name_of
+from boxwood.data.folder import Folder, Unreadable, key_of, name_of, without_suffix
 from boxwood.data.formats.common import lost, lost_classes, rows_of, whole_file, write_text
-from boxwood.data.formats.table_header import Table, find_tables
+from boxwood.data.formats.table_header import Table, find_tables, table_in
 from boxwood.data.labels import Entry, Labels, Units, declared_size, tidy
 from boxwood.data.problems import Kind
+from boxwood.data.roles import is_split_name
 from boxwood.data.text import is_true, number, read_text, short
+from boxwood.images import IMAGE_SUFFIXES, suffix_of
 
 _FORMULA = re.compile(r"'*[=+\-@]")  # what a spreadsheet would run, and our own escapes of that
 _THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
@@ -21,14 +24,30 @@ _NOTHING = ("", "nan", "na", "n/a", "none", "null", "-", "[]")
 
 
 def read(folder: Folder, labels: Labels) -> None:
-    tables = {table.file: table for table in find_tables(folder)}
-    for file in folder.label_files(".csv", ".tsv"):
-        if file not in tables:
+    tables = list(find_tables(folder))
+    for table in tables:
+        if not table.is_open_images:
+            read_table(table, folder, labels, {})
+    for file in {*folder.label_files(".csv", ".tsv")} - {table.file for table in tables}:
+        if "class" not in name_of(file).lower():  # a table of class names is no failed one of boxes
             cause = "no header names a picture and its box, as filename,class,xmin,ymin,xmax,ymax does"
-            if "class" not in name_of(file).lower():  # a table of class names is no failed one of boxes
-                labels.note(Kind.IGNORED_FILE, file, cause)
-        elif not tables[file].is_open_images:
-            read_table(tables[file], folder, labels, {})
+            labels.note(Kind.IGNORED_FILE, file, cause)
+
+
+def find_split_tables(folder: Folder) -> Iterator[tuple[str, list[tuple[int, str, str]]]]:
+    """Tables with no boxes that put pictures in splits: each file, and its rows' line, picture and split."""
+    files = set() if folder.only else set(folder.files(".csv", ".tsv"))
+    for file in sorted(files and files - {table.file for table in find_tables(folder)}):
+        rows = []
+        with whole_file(file, "a list of pictures"):
+            if table := table_in(file, [("split",)]):
+                rows = [(line, cells["picture"], cells["split"]) for line, cells in _records(table)]
+            elif is_split_name(split := without_suffix(name_of(file))):
+                for line, row in enumerate(read_text(file).splitlines(), 1):
+                    cells = (cell.strip('" ') for cell in re.split("[,;\t]", row))
+                    rows += [(line, cell, split) for cell in cells if suffix_of(cell) in IMAGE_SUFFIXES][:1]
+        rows = [(line, name.strip(), split.strip().lower()) for line, name, split in rows]
+        yield file, [(line, name, split) for line, name, split in rows if name and is_split_name(split)]
 
 
 def rows_in(file: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -45,14 +64,28 @@ def read_table(table: Table, folder: Folder, labels: Labels, renames: Mapping[st
     units: Units = "unordered" if table.layout == ("box",) else "either"
     if "score" in table.columns and not table.is_open_images:
         labels.predicted.add(table.file)
+    unused = [title for at, title in enumerate(table.header) if title and at not in table.columns.values()]
+    if unused and "class" not in table.columns:
+        labels.note(Kind.NO_CLASS, table.file, f"if one of {unused} gives the class, call it `class`")
+    if table.may_be_centred:
+        labels.may_be_centred.add(table.file)
+    # A spreadsheet saves the name 000012 as 12.
+    stems = (key_of(name_of(picture)) for picture in folder.pictures())
+    padded = {stem.lstrip("0") or "0": stem for stem in stems if stem.startswith("0") and stem.isdecimal()}
+    key = None
     with whole_file(table.file, "CSV"):
         for line, cells in _records(table):
-            name, split = key = _unescaped(cells["picture"].strip()), _unescaped(cells["split"].strip())
+            if key and not cells["picture"].strip():  # merged cells, or a row of totals
+                labels.reject(entries[key], "the row names no picture; repeat the name on every row", line)
+                continue
+            name = posixpath.join(cells["folder"].strip(), _unescaped(cells["picture"].strip()))
+            key = name, (split := _unescaped(cells["split"].strip()))
             if key not in entries:
                 size = declared_size(cells["picture width"], cells["picture height"])
                 splits = tuple(re.findall(r"[^|]+", tidy(split).lower())) or folder.splits_of(table.file)
+                names = (name, padded[name]) if name in padded else (name,)
                 entries[key] = labels.add_picture(
-                    table.file, name, size=size, units=units, splits=splits, line=line
+                    table.file, *names, size=size, units=units, splits=splits, line=line
                 )
             label, box = _unescaped(cells["class"]), [cells[column].strip() for column in table.layout]
             if label.lower() in (*_NOTHING, "background") and all(cell.lower() in _NOTHING for cell in box):

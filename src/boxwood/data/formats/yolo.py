@@ -8,10 +8,11 @@ from boxwood.data.dataset import Dataset
 from boxwood.data.folder import Folder, Unreadable, parent_of, without_suffix
 from boxwood.data.formats.common import lost, rows_of, write_text
 from boxwood.data.formats.yolo_settings import SUFFIXES, Settings, is_name_list, read_settings
-from boxwood.data.labels import Entry, Labels, Units, around
+from boxwood.data.labels import Entry, Labels, Units, around, tidy
 from boxwood.data.problems import Kind
 from boxwood.data.roles import role_of
 from boxwood.data.text import number, read_text
+from boxwood.errors import BoxwoodError
 from boxwood.images import suffix_of
 
 MAX_LABEL_MB = 64
@@ -51,6 +52,12 @@ def read(folder: Folder, labels: Labels) -> None:
     for settings in (used or found).values():
         for name in settings.names.values():
             labels.declare(name)
+        last = len(settings.names)
+        if [*unnamed] == [last] and 0 in settings.names and tidy(settings.names[0]) not in labels.classes:
+            raise BoxwoodError(
+                f"{unnamed[last].file} has class {last}, one past the last name, and no box has class 0, so "
+                "the classes may be numbered from 1. If so, put a spare name first; if not, add one last."
+            )
     for label in sorted(unnamed):
         labels.declare(str(label))
         labels.note(

@@ -45,6 +45,9 @@ def read_settings(folder: Folder, labels: Labels) -> dict[str, Settings]:
         ]
     )
     files.sort(key=lambda file: (file != folder.only, name_of(file) != "data.yaml"))
+    few = (
+        sum(not is_name_list(file) for file in files) < 4
+    )  # many are a trainer's samples for other data sets
     found: dict[str, Settings] = {}
     for file in files + above:
         if parent_of(file) in found:
@@ -56,7 +59,7 @@ def read_settings(folder: Folder, labels: Labels) -> dict[str, Settings]:
             content = _darknet(file) if suffix_of(file) == ".data" else _yaml(file)
             if "names" in content and suffix_of(file) != ".data":
                 found[parent_of(file)] = Settings(_yaml_names(content["names"]), "kpt_shape" in content)
-        if file in files and (file == folder.only or parent_of(file) == folder.root or len(files) < 4):
+        if file in files and (file == folder.only or parent_of(file) == folder.root or few):
             _list_splits(file, content, folder, labels)
     return found
 
@@ -83,7 +86,7 @@ def _yaml(file: str) -> dict[str, Any]:
         content = yaml.load(read_text(file, MAX_SETTINGS_MB).expandtabs(2), Loader=yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         raise Unreadable(" ".join(str(error).split())[:200]) from error
-    return content if isinstance(content, dict) and "names" in content else {}
+    return content if isinstance(content, dict) and content.keys() & {"names", "nc"} else {}
 
 
 def _yaml_names(names: object) -> dict[int, str]:
@@ -106,7 +109,8 @@ def _list_splits(file: str, content: dict[str, Any], folder: Folder, labels: Lab
             if path := _locate(stated, base if isinstance(base, str) else "", file, folder):
                 own = folder.split_of(path) or split_in(name_of(path))
                 # The folder's own word is kept (`valid` for `val`), and a test folder stays one.
-                labels.listed.append((own if own and role_of(own) == role_of(key) == "val" else key, path))
+                split = own if own and role_of(own) == role_of(key) == "val" else key
+                labels.listed.append((folder.split_for(file, split), path))
                 if own and role_of(own) == "test" != role_of(key):
                     labels.listed.append((own, path))
 
