@@ -30,6 +30,7 @@ class MultiBoxHead(SingleShotHead):
         shapes: Sequence[
             Sequence[tuple[float, float]]
         ],  # each map's default boxes, in fractions of the canvas
+        normalised: int,  # how many of the backbone's maps, finest first, are L2-normalised
         unpadded_tail: bool,  # the last maps shrink as 5, 3, 1, which suits one canvas only; else they halve
         matcher: Matcher,
         negatives_per_positive: float,
@@ -39,8 +40,10 @@ class MultiBoxHead(SingleShotHead):
         super().__init__(matcher, nms_iou, max_detections)
         self.shapes = shapes
         self.negatives_per_positive = negatives_per_positive
-        # The finest map's values are on another scale from the rest, so each cell is set to this length.
-        self.finest_length = nn.Parameter(torch.full((channels[0], 1, 1), 20.0))
+        # Each cell is set to a learnt length: 20 for conv4_3's 512 channels, and the like for other widths.
+        self.lengths = nn.ParameterList(
+            torch.full((count, 1, 1), 20 * (count / 512) ** 0.5) for count in channels[:normalised]
+        )
         widths = [*channels, *EXTRA_CHANNELS[len(channels) - 2 :]]
         self.extras = nn.ModuleList(
             _extra(widths[level - 1], widths[level], halves=level < len(STEPS) or not unpadded_tail)
@@ -57,11 +60,12 @@ class MultiBoxHead(SingleShotHead):
                 nn.init.zeros_(layer.bias)
 
     def outputs(self, features: Features) -> list[Outputs]:
-        finest, *maps = features.maps
+        maps = list(features.maps)
+        for level, length in enumerate(self.lengths):
+            maps[level] = functional.normalize(maps[level].float()) * length
         for extra in self.extras:
             maps.append(extra(maps[-1]))
-        maps.insert(0, functional.normalize(finest.float()) * self.finest_length)
-        canvas = canvas_sides(features.size, finest.device)
+        canvas = canvas_sides(features.size, maps[0].device)
         levels = []
         for level, (each, read) in enumerate(zip(maps, self.readers, strict=True)):
             step = STEPS[level] if level < len(STEPS) else cell_sides(each, features.size)

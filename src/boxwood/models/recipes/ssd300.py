@@ -81,6 +81,8 @@ class Ssd300(SteppedRecipe, frozen=True, kw_only=True):
             backbone.channels,
             len(classes),
             shapes=[self._default_boxes(level) for level in range(len(self.ratios))],
+            # In VGG only conv4_3 is out of scale with the rest. In another network, any map may be.
+            normalised=1 if isinstance(backbone, DilatedVgg) else len(backbone.channels),
             unpadded_tail=self.size == PUBLISHED_SIZE,
             matcher=Matcher(positive=self.positive_iou, rescue="claim"),
             negatives_per_positive=self.negatives_per_positive,
