@@ -2,7 +2,7 @@
 
 python scripts/train_shipped_head.py VOCdevkit/VOC2007 SCRATCH_FOLDER
 
-It takes about 35 minutes of one core. Set BOXWOOD_CACHE_GB=25, so that every view is kept.
+It takes about 25 minutes of one core. Set BOXWOOD_CACHE_GB=15, so that every view is kept.
 """
 
 import argparse
@@ -20,8 +20,8 @@ from boxwood.data.reading import read_dataset
 from boxwood.inference.model_file import read_model
 
 SCENES = {collage: 1500, blobs: 1000}
-SETTINGS = {"size": 288, "meaning_size": 256, "aspect": 1.33, "views": 3, "batch": 16}
-EPOCHS = 12
+SETTINGS = {"size": 288, "meaning_size": 256, "aspect": 1.33, "views": 2, "batch": 16, "learning_rate": 0.002}
+EPOCHS = 8
 SHIPPED = Path(__file__).parents[1] / "src/boxwood/models/recipes/auto_head.safetensors"
 
 

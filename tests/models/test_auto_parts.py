@@ -15,6 +15,7 @@ from boxwood.models.heads.head import Target
 from boxwood.models.inheritance import ClassScores, Inheritance
 from boxwood.models.muon import Muon
 from boxwood.models.recipes.auto import Auto
+from boxwood.models.recipes.catalog import RECIPES
 from boxwood.models.suppression import best_candidates, suppress
 
 LEVELS = [Level(8, 8, 12), Level(16, 4, 6), Level(32, 2, 3)]
@@ -130,3 +131,17 @@ def test_the_plan_follows_the_objects_and_the_time():
 
 def test_the_plan_leaves_room_for_crowded_pictures():
     assert Auto().planned(samples_with(30, count=2, per_picture=2000), None).detections > 2000
+
+
+@pytest.mark.parametrize("kind", RECIPES, ids=lambda kind: kind.name)
+def test_every_recipes_optimizer_moves_every_weight_and_forgets_its_gradient(kind):
+    recipe = kind(backbone="resnet18.a1_in1k", size=64).planned(samples_with(30), None)
+    network = recipe.network(["a"])
+    optimizer, before = recipe.optimizer(network), [each.detach().clone() for each in network.trainable()]
+    for weight in network.trainable():
+        weight.grad = torch.randn_like(weight)
+    optimizer.step()
+    optimizer.zero_grad()
+    for weight, old in zip(network.trainable(), before, strict=True):
+        assert weight.grad is None
+        assert not torch.equal(weight, old)

@@ -1,10 +1,7 @@
 """From a folder as someone left it to a checked data set."""
 
-import gc
 import os
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,24 +20,13 @@ from boxwood.data.roles import role_of
 from boxwood.data.stated_splits import splits_by_picture
 from boxwood.detections import Detections
 from boxwood.errors import BoxwoodError
+from boxwood.garbage import collector_paused
 from boxwood.images import suffix_of
 
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Reading makes many objects and no cycles. Looking for cycles among them takes a fifth of its time."""
-    was_running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_running:
-            gc.enable()
-
-
-@_collector_paused()
+@collector_paused()
 def read_dataset(
     path: str | os.PathLike[str],
     *,

@@ -27,6 +27,11 @@ class Muon(torch.optim.AdamW):
         self.momenta = [torch.zeros_like(weight) for weight in self.inner]
         self.decay = decay
 
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        super().zero_grad(set_to_none)
+        for weight in self.inner:
+            weight.grad = None
+
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         super().step()

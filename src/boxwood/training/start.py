@@ -1,9 +1,6 @@
 """The opening of a run: reading, and refusing what can be, before torch's seconds of importing."""
 
-import gc
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 from boxwood.data.checks import summary
@@ -11,6 +8,7 @@ from boxwood.data.classes import ClassChoice
 from boxwood.data.reading import read_dataset
 from boxwood.data.splits import training_split
 from boxwood.errors import BoxwoodError
+from boxwood.garbage import collector_paused
 from boxwood.progress import duration, say
 from boxwood.training.clock import Clock
 from boxwood.training.record import Record
@@ -38,7 +36,7 @@ def start(
     # Splitting decodes every picture to find near-copies, on the cores that importing leaves idle.
     with ThreadPoolExecutor(1) as background:
         splitting = background.submit(training_split, dataset, request.train_split, request.seed)
-        with clock.stage("imports"), _collector_paused():
+        with clock.stage("imports"), collector_paused():
             from boxwood.training.run import run
         with clock.stage("reading"):
             split = splitting.result()
@@ -52,15 +50,3 @@ def start(
     record.write()
     say("\n".join(record.closing_lines((split.validation or split.train)[0].path.parent)))
     return record
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A quarter of torch's import goes on searching its new objects for garbage, of which there is none."""
-    was_running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_running:
-            gc.enable()

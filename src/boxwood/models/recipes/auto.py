@@ -46,7 +46,7 @@ class Auto(Recipe, frozen=True, kw_only=True):
     detections: Count | None = None  # the most on one picture
     views: Count | None = 32
     batch: Count = 8
-    learning_rate: Positive = 0.001
+    learning_rate: Positive = 0.004
     weight_decay: Fraction = 0.05
     nms_iou: Fraction = 0.6
 
