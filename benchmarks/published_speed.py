@@ -1,11 +1,12 @@
 """The published recipes' speed on a CPU, each against a peer in the same run, on every usable core.
 
-    python benchmarks/published_speed.py [ssd300] [retinanet] [faster-rcnn] [ssd-grid] [--repeats N]
+    python benchmarks/published_speed.py [ssd300 retinanet faster-rcnn ssd-grid ...] [--repeats N]
 
 The first three predict one 500 × 375 picture, at their published size and with 20 classes, beside
 torchvision's model of the same shape. Heads are untrained, so the peer's score floor is raised until it has
 nothing to suppress, which favours it. `ssd-grid` times an epoch from cached features against one that runs
-the backbone. Figures are medians of runs that take turns.
+the backbone, in bfloat16 where the processor has it; `ssd-grid-float32` runs it in float32, as the blog post
+does. Figures are medians of runs that take turns.
 """
 
 import argparse
@@ -80,7 +81,7 @@ def predictions(name: str, folder: Path) -> tuple[Job, Job]:
 
 
 def epochs(name: str, folder: Path) -> tuple[Job, Job]:
-    recipe = make_recipe(name, {})
+    recipe = make_recipe("ssd-grid", {})
     truth = boxwood.Detections(np.array([[100.0, 80, 260, 220]]), np.array([0]), CLASSES)
     pools = []
     for number in range(EPOCH_PICTURES):
@@ -89,6 +90,8 @@ def epochs(name: str, folder: Path) -> tuple[Job, Job]:
     assembly = Assembly(recipe, CLASSES, None)
     assembly.move_to(CPU)
     network = assembly.network
+    if name.endswith("float32"):
+        network.backbone.forward = torch.autocast("cpu", enabled=False)(network.backbone.forward)
     cached = Learner(recipe, network, CachedFeatures(assembly.graphs.backbone, weights_of(network), CPU), 0)
     live = Learner(recipe, network, LiveFeatures(network.backbone, CPU), 0)
 
@@ -109,7 +112,7 @@ def race(jobs: tuple[Job, Job], repeats: int) -> list[float]:
 
 
 def main() -> None:
-    cases = {**dict.fromkeys(PEERS, predictions), "ssd-grid": epochs}
+    cases = {**dict.fromkeys(PEERS, predictions), "ssd-grid": epochs, "ssd-grid-float32": epochs}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("recipes", nargs="*", default=list(cases))
     parser.add_argument("--repeats", type=int, default=5)
