@@ -1,4 +1,4 @@
-"""Scenes that teach the shipped head what VOC's photographs hardly show: small, crowded and nameless things."""
+"""Scenes that teach the shipped head what VOC hardly shows: small, crowded and nameless things."""
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
@@ -13,7 +13,7 @@ BLOB = "blob"  # the class of the pasted shapes
 def collage(samples, random):
     """Four or nine photographs side by side. Returns the picture, and (name, box) pairs."""
     across = random.choice([2, 3], p=[0.8, 0.2])
-    cuts = [(np.arange(across + 1) + [0, *random.uniform(-0.2, 0.2, across - 1), 0]) / across for _ in "xy"]
+    cuts = [(np.arange(across + 1) + np.pad(random.uniform(-0.2, 0.2, across - 1), 1)) / across for _ in "xy"]
     xs, ys = (cuts[0] * WIDTH).astype(int), (cuts[1] * HEIGHT).astype(int)
     scene, objects = Image.new("RGB", (WIDTH, HEIGHT)), []
     for row, column in np.ndindex(across, across):

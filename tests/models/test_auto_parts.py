@@ -12,7 +12,6 @@ from boxwood.detections import Detections
 from boxwood.models import aligned_matching
 from boxwood.models.aligned_matching import Level, match_aligned, paired_overlap
 from boxwood.models.heads.head import Target
-from boxwood.models.inheritance import ClassScores, Inheritance
 from boxwood.models.muon import Muon
 from boxwood.models.recipes.auto import Auto
 from boxwood.models.recipes.catalog import RECIPES
@@ -94,14 +93,6 @@ def test_suppression_equals_a_slow_version_with_boxes_off_the_canvas(seed):
             kept.append((score, row, label))
     assert found.scores.tolist() == [score for score, _, _ in kept[:20]]
     assert found.labels.tolist() == [label for _, _, label in kept[:20]]
-
-
-def test_classes_keep_their_weights_by_name_and_new_ones_start_as_the_average():
-    network = torch.nn.ModuleDict({"scores": ClassScores(2, 3)})
-    Inheritance({"scores.bias": torch.tensor([1.0, 5.0])}, ["cat", "dog"]).pass_to(
-        network, ["Dog", "fish", "cat"]
-    )
-    assert network["scores"].bias.tolist() == [5, 3, 1]
 
 
 def test_a_muon_step_points_the_way_of_the_gradients_polar_factor():

@@ -15,7 +15,9 @@ def test_format_1():
     detector = boxwood.load(Path(__file__).with_name("format-1.safetensors"))
     assert (detector.classes, detector.threshold) == (("left", "right"), 0.5)
 
-    picture = np.zeros((60, 200, 3), np.uint8)  # too wide by 5/3, so stretched by 1.25 and padded by a quarter
+    picture = np.zeros(
+        (60, 200, 3), np.uint8
+    )  # too wide by 5/3, so stretched by 1.25 and padded by a quarter
     picture[:, :100, 0] = 255
     found = detector.predict(picture, threshold=0)
     assert found.names.tolist() == ["left", "right"]

@@ -40,7 +40,7 @@ class ManualClock(Clock):
 @given(st.floats(20, 600), st.floats(0.2, 1), st.floats(0, 2))
 def test_a_timed_schedule_rises_to_its_end_within_the_budget(budget, step_seconds, validation_seconds):
     clock = ManualClock(0, budget)
-    schedule, points = TimeSchedule(clock), []
+    schedule, points = TimeSchedule(clock, step_seconds), []
     for end, pause in ((0.85, validation_seconds), (1, 0)):
         for progress in schedule.until(end, 1 + pause):
             points.append(progress)
@@ -55,4 +55,4 @@ def test_a_timed_schedule_rises_to_its_end_within_the_budget(budget, step_second
 def test_a_step_schedule_takes_its_steps_once_each(steps):
     schedule = StepSchedule(steps)
     points = [*schedule.until(0.85, 0), *schedule.until(1, 0)]
-    assert points == pytest.approx([(step + 0.5) / steps for step in range(steps)])
+    assert points == pytest.approx([(step + 1) / (steps + 1) for step in range(steps)])

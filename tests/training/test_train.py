@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -16,6 +17,9 @@ from safetensors.numpy import load_file, save_file
 
 import boxwood
 from boxwood import BoxwoodError
+from boxwood.data.reading import read_dataset
+from boxwood.training import loop, phases
+from boxwood.training.run_folder import run_folder
 
 QUICK = {"epochs": 1, "size": 64}
 draw_shapes = runpy.run_path(Path(__file__).parents[2] / "examples" / "draw_shapes.py")["draw_shapes"]
@@ -52,9 +56,7 @@ def test_held_out_pictures_are_scored_and_then_learnt(detector):
 
 
 def test_which_pictures_are_learnt_and_when(shapes, tmp_path, monkeypatch):
-    from boxwood.training import loop, run
-
-    events, step, validate = [], loop.Learner._step, run.validate
+    events, step, validate = [], loop.Learner._step, phases.validate
 
     def names(examples):
         return {example.picture.sample.path.name for example in examples}
@@ -63,7 +65,7 @@ def test_which_pictures_are_learnt_and_when(shapes, tmp_path, monkeypatch):
         loop.Learner, "_step", lambda self, batch: events.append(names(batch)) or step(self, batch)
     )
     monkeypatch.setattr(
-        run, "validate", lambda *given: events.extend([None, names(given[2])]) or validate(*given)
+        phases, "validate", lambda *given: events.extend([None, names(given[2])]) or validate(*given)
     )
     boxwood.train(shapes, out=tmp_path, epochs=8, size=64)
     moment = events.index(None)
@@ -216,3 +218,38 @@ def test_files_that_are_no_model_are_refused(detector, tmp_path):
         save_file({"weight": np.zeros(1)}, tmp_path / "newer", file.metadata() | {"format_version": "2"})
     with pytest.raises(BoxwoodError, match="Upgrade"):
         boxwood.load(tmp_path / "newer")
+
+
+def test_pictures_that_an_earlier_model_learnt_are_not_scored(detector, shapes, tmp_path):
+    later = boxwood.train(shapes, out=tmp_path, start_from=detector.path, **QUICK)
+    assert metrics_of(later)["validation"] is None
+    assert later.threshold == detector.threshold
+
+
+def test_a_later_run_keeps_the_users_settings_and_plans_the_rest_again(shapes, tmp_path):
+    first = boxwood.train(shapes, out=tmp_path / "a", settings={"gradient_limit": np.int64(7)}, **QUICK)
+    later = boxwood.train(shapes, out=tmp_path / "b", start_from=first.path, epochs=1, settings={"views": 1})
+    assert later.description.settings["gradient_limit"] == 7
+    assert later.description.settings["size"] > QUICK["size"]
+
+
+def test_a_folder_that_another_run_is_writing_is_refused(shapes, tmp_path):
+    with (
+        run_folder(tmp_path / "run", shapes, read_dataset(shapes), overwrite=False),
+        pytest.raises(BoxwoodError, match="Another run"),
+    ):
+        boxwood.train(shapes, out=tmp_path / "run", overwrite=True, **QUICK)
+
+
+def test_an_interrupted_run_leaves_a_checkpoint_that_predicts(shapes, tmp_path, monkeypatch):
+    monkeypatch.setattr(phases, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr(phases, "validate", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        boxwood.train(shapes, out=tmp_path, **QUICK)
+    assert [path.name for path in tmp_path.iterdir()] == ["checkpoint.safetensors"]
+    assert len(boxwood.load(tmp_path / "checkpoint.safetensors").predict(shapes / "test/test-001.jpg", 0)) > 0
+
+
+def test_a_batch_beyond_the_memory_is_refused(shapes, tmp_path):
+    with pytest.raises(BoxwoodError, match="--set batch="):
+        boxwood.train(shapes, out=tmp_path, settings={"batch": 10**7}, **QUICK)

@@ -35,7 +35,7 @@ def train(
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
     device: Annotated[str, Option("--device", metavar="NAME", help="The torch device that learns.")] = "cpu",
-    seed: Annotated[int, Option("--seed", metavar="N", help="Seeds every random choice.")] = 0,
+    seed: Annotated[int, Option("--seed", metavar="N", help="Seeds the hold-out and the learning.")] = 0,
     format: Format = None,
     classes: Classes = None,
     as_json: Json = False,

@@ -3,7 +3,8 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ ALIKE_IN_SEQUENCE = 0.7  # suffices for pictures whose names follow each other, 
 SEARCHES = 24
 
 Prints = NDArray[np.float32]  # (N, WAVES, WAVES), each of length 1, or 0 for a blank picture
+Watch = Callable[[float], None]
 Pairs = NDArray[np.intp]  # (K, 2)
 
 # What augmenting tools add to the name of the picture that they started from.
@@ -30,22 +32,25 @@ _AUGMENTED = re.compile(
 )
 
 
-def fingerprints(paths: Sequence[Path]) -> tuple[Prints, dict[Path, str]]:
+def fingerprints(paths: Sequence[Path], watch: Watch | None = None) -> tuple[Prints, dict[Path, str]]:
     """Each picture's coarse cosine transform, weighted so that fine detail counts as much as its lighting.
 
     Also what is wrong with each picture that cannot be decoded. Those, and absent ones, have blank prints.
+    `watch` is told the fraction that is done, and may raise to stop the work.
     """
     pixels, faults = np.zeros((len(paths), SIDE, SIDE), dtype=np.uint8), {}
 
-    def fill(start: int) -> None:
-        for at, path in enumerate(paths[start : start + 16], start):
-            try:
-                if os.path.exists(path):  # a data set may be read for its labels alone
-                    pixels[at] = np.asarray(open_preview(path).resize((SIDE, SIDE), Image.Resampling.BOX))
-            except BoxwoodError as error:
-                faults[path] = str(error).removeprefix(f"{path} ")
+    def fill(at: int) -> None:
+        try:
+            if os.path.exists(paths[at]):  # a data set may be read for its labels alone
+                pixels[at] = np.asarray(open_preview(paths[at]).resize((SIDE, SIDE), Image.Resampling.BOX))
+        except BoxwoodError as error:
+            faults[paths[at]] = str(error).removeprefix(f"{paths[at]} ")
 
-    list(ordered_map(fill, range(0, len(paths), 16)))
+    with closing(ordered_map(fill, range(len(paths)))) as filling:
+        for done, _ in enumerate(filling, start=1):
+            if watch:
+                watch(done / len(paths))
     waves = np.arange(WAVES, dtype=np.float32)
     cosines = np.cos(np.pi * waves[:, None] * (np.arange(SIDE) + 0.5) / SIDE).astype(np.float32)
     transforms = cosines @ pixels @ cosines.T * np.hypot(waves[:, None], waves)

@@ -13,6 +13,7 @@ from boxwood.data.dataset import Dataset, Sample
 from boxwood.data.duplicates import (
     WAVES,
     Prints,
+    Watch,
     alike_pairs,
     exact_copies,
     fingerprints,
@@ -39,10 +40,12 @@ class TrainingSplit:
     leaks: tuple[Problem, ...] = ()  # one for each validation or test picture with a near-copy in training
 
 
-def training_split(dataset: Dataset, train_split: str | None, seed: int) -> TrainingSplit:
+def training_split(
+    dataset: Dataset, train_split: str | None, seed: int, watch: Watch | None = None
+) -> TrainingSplit:
     known = set(dataset.problems)
     wanted = (*training_pictures(dataset, train_split)[1], *_with_role(dataset, "val", "test"))
-    dataset, prints = screened(dataset, wanted)
+    dataset, prints = screened(dataset, wanted, watch)
     for problem in _without(dataset.problems, known):
         say(f"Left out {problem}")
 
@@ -84,10 +87,12 @@ def training_split(dataset: Dataset, train_split: str | None, seed: int) -> Trai
     return TrainingSplit(_without(train, held), held, bool(held), f"{name}, {outcome}", leaks)
 
 
-def screened(dataset: Dataset, samples: Iterable[Sample]) -> tuple[Dataset, dict[Sample, Prints]]:
+def screened(
+    dataset: Dataset, samples: Iterable[Sample], watch: Watch | None = None
+) -> tuple[Dataset, dict[Sample, Prints]]:
     """Decode some pictures: the data set less those that turn out damaged, and each one's fingerprint."""
     samples = tuple(dict.fromkeys(samples))
-    prints, faults = fingerprints([sample.path for sample in samples])
+    prints, faults = fingerprints([sample.path for sample in samples], watch)
     damaged = {sample for sample in samples if sample.path in faults}
     problems = worst_first(Problem(Kind.BROKEN_PICTURE, p.as_posix(), fault) for p, fault in faults.items())
     if damaged and len(damaged) == len(samples):

@@ -23,6 +23,8 @@ from boxwood.views import Resizing
 FORMAT_VERSION = 1
 MODEL_NAME = "model.safetensors"
 GRAPH_KEY = "graph.onnx"
+LEARNT_KEY = "learnt.sha256"
+DIGEST_BYTES = 16
 
 
 class Description(msgspec.Struct, frozen=True, kw_only=True):
@@ -42,14 +44,16 @@ class SavedModel:
     description: Description
     graph: onnx.ModelProto
     weights: Weights
+    learnt: frozenset[bytes] = frozenset()  # each training picture's digest, so that no later run scores it
 
 
 def write_model(model: SavedModel, path: Path) -> None:
     fields = msgspec.structs.asdict(model.description)
     metadata = {key: msgspec.json.encode(value).decode() for key, value in fields.items()}
     graph = np.frombuffer(model.graph.SerializeToString(), dtype=np.uint8)
+    learnt = np.frombuffer(b"".join(sorted(model.learnt)), dtype=np.uint8).reshape(-1, DIGEST_BYTES)
     with written_whole(path) as scratch:
-        scratch.write_bytes(save({**model.weights, GRAPH_KEY: graph}, metadata))
+        scratch.write_bytes(save({**model.weights, GRAPH_KEY: graph, LEARNT_KEY: learnt}, metadata))
 
 
 def model_path(path: Path) -> Path:
@@ -69,12 +73,13 @@ def read_model(path: Path) -> SavedModel:
             version = int(metadata["format_version"])
             if version > FORMAT_VERSION:
                 raise BoxwoodError(
-                    f"{path} is in format {version}, and this Boxwood reads up to {FORMAT_VERSION}. Upgrade Boxwood."
+                    f"{path} is in format {version}, newer than this Boxwood reads. Upgrade Boxwood."
                 )
             fields = {key: msgspec.json.decode(metadata[key]) for key in Description.__struct_fields__}
             weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
         graph = onnx.load_from_string(weights.pop(GRAPH_KEY).tobytes())
-        return SavedModel(msgspec.convert(fields, Description), graph, weights)
+        learnt = frozenset(row.tobytes() for row in weights.pop(LEARNT_KEY, ()))
+        return SavedModel(msgspec.convert(fields, Description), graph, weights, learnt)
     except OSError as error:
         raise BoxwoodError(
             f"Cannot read {path}: {error.strerror or error}. Check its permissions."

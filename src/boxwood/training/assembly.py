@@ -23,7 +23,7 @@ class Assembly:
     def move_to(self, device: torch.device) -> None:
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def save(self, path: Path, threshold: float) -> None:
+    def save(self, path: Path, threshold: float, learnt: frozenset[bytes] = frozenset()) -> None:
         description = Description(
             recipe=self.recipe.name,
             settings=msgspec.to_builtins(self.recipe),
@@ -32,4 +32,4 @@ class Assembly:
             proposer=self.recipe.proposer(),
             threshold=threshold,
         )
-        write_model(SavedModel(description, self.graphs.whole, weights_of(self.network)), path)
+        write_model(SavedModel(description, self.graphs.whole, weights_of(self.network), learnt), path)

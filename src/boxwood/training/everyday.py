@@ -1,7 +1,6 @@
 """The model that needs no training: `auto`'s shipped head, on its backbones."""
 
 import hashlib
-from importlib.metadata import version
 from pathlib import Path
 
 from boxwood.files import cache_folder
@@ -13,8 +12,10 @@ NAMELESS = "blob"  # the pasted shapes that the head also learnt
 
 def everyday_model() -> Path:
     """Put together once, and kept in the cache, so that later calls need no torch."""
-    head = Path(__file__).parents[1] / "models" / "recipes" / "auto_head.safetensors"
-    digest = hashlib.sha256(version("boxwood").encode() + head.read_bytes()).hexdigest()[:16]
+    models = Path(__file__).parents[1] / "models"
+    head = models / "recipes" / "auto_head.safetensors"
+    makers = [head, Path(__file__), *sorted(models.rglob("*.py"))]
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in makers)).hexdigest()[:16]
     path = cache_folder() / f"everyday-{digest}.safetensors"
     if not path.exists():
         from boxwood.models.inheritance import read_inheritance

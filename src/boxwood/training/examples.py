@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,9 +12,15 @@ from torch import Tensor
 from boxwood.boxes import Floats, clip, sides
 from boxwood.data.dataset import Sample
 from boxwood.images import open_image
+from boxwood.inference.model_file import DIGEST_BYTES
 from boxwood.models.heads.head import Target
 from boxwood.models.recipes.recipe import Recipe
 from boxwood.views import View
+
+
+def digest_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()[:DIGEST_BYTES]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,8 +33,7 @@ class Picture:
 
     @classmethod
     def of(cls, sample: Sample, recipe: Recipe) -> "Picture":
-        with sample.path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").digest()
+        digest = digest_of(sample.path)
         proposer = recipe.proposer()
         return cls(sample, digest, proposer.propose(sample.path).astype(np.float32) if proposer else None)
 
@@ -49,7 +55,7 @@ class Example:
     def pixels(self) -> NDArray[np.uint8]:
         sample = self.picture.sample
         on_canvas = sides(self.view.to_canvas(np.array([[0.0, 0.0, sample.width, sample.height]])))
-        # Twice what the canvas shows, so that a reduced decoding looks like the whole one that prediction uses.
+        # Twice what the canvas shows, so that a reduced decoding looks like prediction's whole one.
         image = open_image(sample.path, at_least=max(1, round(2 * float(on_canvas.min()))))
         return self.view.render(image, (sample.width, sample.height))
 

@@ -4,6 +4,7 @@ import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from threading import Lock
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
@@ -17,6 +18,7 @@ DEFAULT_GIGABYTES = "10"
 
 class FeatureCache:
     def __init__(self) -> None:
+        self._counting = Lock()
         self.folder = cache_folder() / "features"
         try:
             self.cap = float(os.environ.get("BOXWOOD_CACHE_GB") or DEFAULT_GIGABYTES) * 1e9
@@ -24,7 +26,7 @@ class FeatureCache:
         except (OSError, ValueError) as error:
             raise BoxwoodError(
                 f"Cannot keep features in {self.folder} ({error}). "
-                "Set BOXWOOD_CACHE to a folder that you can write to, and BOXWOOD_CACHE_GB, if at all, to a number."
+                "Set BOXWOOD_CACHE to a writable folder, and BOXWOOD_CACHE_GB, if at all, to a number."
             ) from error
         self.room = min(
             self.cap, shutil.disk_usage(self.folder).free / 2
@@ -34,7 +36,7 @@ class FeatureCache:
         """Whether the key is there. If so, it now counts as this run's, and is the last to be evicted."""
         try:
             os.utime(self._path(key))
-            self.room -= self._path(key).stat().st_size
+            self._use(self._path(key).stat().st_size)
         except OSError:
             return False
         return True
@@ -49,7 +51,7 @@ class FeatureCache:
     def put(self, key: str, maps: list[Tensor]) -> None:
         if self.room > 0:
             with written_whole(self._path(key)) as scratch:
-                self.room -= scratch.write_bytes(save({str(level): each for level, each in enumerate(maps)}))
+                self._use(scratch.write_bytes(save({str(level): each for level, each in enumerate(maps)})))
 
     def evict(self) -> None:
         """Remove the entries unused for longest, down to the cap."""
@@ -60,6 +62,10 @@ class FeatureCache:
                 if kept > self.cap:
                     Path(path).unlink()
                 kept += status.st_size
+
+    def _use(self, size: int) -> None:
+        with self._counting:
+            self.room -= size
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{key}.safetensors"

@@ -72,7 +72,7 @@ class CachedFeatures(FeatureSource):
         return [self._stacked(level, dtype).permute(0, 3, 1, 2) for level in zip(*by_example, strict=True)]
 
     def _compute(self, example: Example) -> list[Tensor]:
-        """Maps of (H, W, C) float16: channels last is the order that the head's convolutions are fastest in."""
+        """Maps of (H, W, C) float16: the head's convolutions are fastest with channels last."""
         outputs = self.session.run(None, {PIXELS: example.pixels()[None]})
         maps = [
             torch.from_numpy(each[0].clip(-LARGEST_HALF, LARGEST_HALF).transpose(1, 2, 0)) for each in outputs

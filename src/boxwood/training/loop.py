@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from boxwood.errors import BoxwoodError
 from boxwood.models.arithmetic import fastest_float
@@ -32,16 +34,35 @@ class Learner:
         for progress in schedule:
             for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
                 group["lr"] = rate * self.recipe.rate_factor(progress)
-            self._step([next(examples) for _ in range(self.recipe.batch)])
+            self._step(list(islice(examples, self.recipe.batch)))
             report(f"learning, loss {np.mean(self.losses[-20:]):.3f}", max(progress, 1e-9))
 
-    def _step(self, batch: list[Example]) -> None:
+    def rehearse(self, pools: Sequence[Pool], count: int) -> int:
+        """A step on `count` pictures that updates no weight. Returns the bytes that its gradients needed."""
+        self.network.train()
+        held: dict[int, int] = {}
+        weight_sizes = {weight.numel() for weight in self.network.parameters()}
+
+        def note(tensor: Tensor) -> Tensor:
+            if tensor.numel() not in weight_sizes:  # weights, and their casts, do not grow with the batch
+                held[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+            return tensor.detach()
+
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            loss = self._loss(list(islice(self._examples(pools), count)))
+        loss.backward()
+        return sum(held.values())
+
+    def _loss(self, batch: list[Example]) -> Tensor:
         device = self.source.device
         dtype = fastest_float(device)
         with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
             features = self.source.features(batch, dtype)
             losses = self.network.head.losses(features, [example.target(device) for example in batch])
-        loss = torch.stack([each.float() for each in losses.values()]).sum()
+        return torch.stack([each.float() for each in losses.values()]).sum()
+
+    def _step(self, batch: list[Example]) -> None:
+        loss = self._loss(batch)
         self.losses.append(loss.item())
         if not math.isfinite(self.losses[-1]):
             names = ", ".join(example.picture.sample.path.name for example in batch)

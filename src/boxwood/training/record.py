@@ -44,9 +44,7 @@ class Record(msgspec.Struct, kw_only=True):
             scratch.write_bytes(msgspec.json.format(self.to_json()) + b"\n")
 
     def closing_lines(self, pictures: Path) -> list[str]:
-        lines = [
-            f"Learnt {self.pictures:,} pictures for {self.epochs:g} epochs, and saved the model in {self.run}."
-        ]
+        lines = [f"Learnt {self.pictures:,} pictures for {self.epochs:g} epochs. The model is in {self.run}."]
         if validation := self.validation:
             ap, ap50 = (100 * validation.scores[key] for key in ("ap", "ap50"))
             note = ", scored before the model learnt them too" if validation.before_learning_them else ""
@@ -59,7 +57,9 @@ class Record(msgspec.Struct, kw_only=True):
                     "near-copy among the training pictures. `boxwood check` lists them."
                 )
         else:
-            lines.append("No validation score: there were no labelled pictures to spare for one.")
+            lines.append(
+                "No validation score: no picture that the model had not learnt held an object to find."
+            )
         command = [
             "boxwood",
             "predict",

@@ -1,7 +1,7 @@
 """One run, from a split data set to a saved model."""
 
-import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -10,52 +10,53 @@ import torch
 
 from boxwood.data.dataset import Sample
 from boxwood.data.splits import TrainingSplit
-from boxwood.evaluation.threshold import DEFAULT_THRESHOLD
 from boxwood.inference.model_file import MODEL_NAME
 from boxwood.models.graph import weights_of
-from boxwood.models.network import Network
-from boxwood.progress import progress_bar, say
+from boxwood.progress import say
 from boxwood.training.assembly import Assembly
-from boxwood.training.clock import Clock
-from boxwood.training.examples import Example
+from boxwood.training.examples import digest_of
 from boxwood.training.features import CachedFeatures, FeatureSource, LiveFeatures
 from boxwood.training.loop import Learner
 from boxwood.training.meter import Meter
-from boxwood.training.plan import Plan, make_plan
-from boxwood.training.preparation import Pool, Preparation
+from boxwood.training.origin import Origin
+from boxwood.training.phases import Phases
+from boxwood.training.plan import make_plan
+from boxwood.training.preparation import Preparation
 from boxwood.training.record import Record, ValidationRecord
 from boxwood.training.request import Request
-from boxwood.training.schedule import StepSchedule, TimeSchedule
-from boxwood.training.validation import Validation, detect, validate
-
-HELD_OUT_UNTIL = 0.85  # of the schedule
-VALIDATION_SHARE = 0.08  # of the time that is left when learning begins
+from boxwood.training.run_folder import CHECKPOINT_NAME
+from boxwood.training.validation import Validation
 
 
-def run(request: Request, classes: tuple[str, ...], split: TrainingSplit, out: Path, clock: Clock) -> Record:
+def run(
+    request: Request, origin: Origin, classes: tuple[str, ...], split: TrainingSplit, out: Path, meter: Meter
+) -> Record:
+    clock = meter.clock
     samples = split.train + (split.validation if split.held_out else ())
-    with progress_bar() as update, torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]):
         torch.manual_seed(request.seed)
         with clock.stage("setup"):
-            plan = make_plan(request, samples, clock)
-            assembly = Assembly(plan.recipe, classes, plan.inheritance)
+            plan = make_plan(request, origin.recipe, samples, clock)
+            assembly = Assembly(plan.recipe, classes, origin.inheritance)
             source = _feature_source(assembly, plan.device)
             learner = Learner(plan.recipe, assembly.network, source, request.seed)
-        meter = Meter(clock, update)
 
         with clock.stage("features"):
             preparation = Preparation(plan.recipe, source, clock, meter)
-            held = preparation.validation(_shuffled(split.validation, request.seed))
+            unseen = _not_yet_learnt(split.validation, origin)
+            scored = preparation.validation(_shuffled(unseen, request.seed))
             pools = preparation.training(_shuffled(samples, request.seed), plan.most_views)
         if len(pools) < len(samples):
-            say(
-                f"There is time for only {len(pools):,} of {len(samples):,} pictures. Give more --time to use all."
-            )
-        validation = _learn(learner, plan, pools, held, meter)
+            say(f"There is time for only {len(pools):,} of {len(samples):,} pictures. More --time uses all.")
+        learnt = origin.learnt | {pool.picture.digest for pool in pools}
+        checkpoint = partial(assembly.save, out / CHECKPOINT_NAME, origin.threshold, learnt)
+        held_out = set(split.validation if scored else ())
+        validation = Phases(learner, meter, plan.steps, checkpoint).run(pools, held_out, scored)
 
     with clock.stage("saving"):
-        threshold = validation.threshold if validation else DEFAULT_THRESHOLD
-        assembly.save(out / MODEL_NAME, threshold)
+        threshold = validation.threshold(origin.threshold) if validation else origin.threshold
+        assembly.save(out / MODEL_NAME, threshold, learnt)
+        (out / CHECKPOINT_NAME).unlink(missing_ok=True)
     losses = learner.losses
     return Record(
         run=str(out),
@@ -77,7 +78,7 @@ def run(request: Request, classes: tuple[str, ...], split: TrainingSplit, out: P
 
 def _validation_record(validation: Validation, split: TrainingSplit) -> ValidationRecord:
     return ValidationRecord(
-        pictures=validation.pictures,
+        pictures=validation.scores.images,
         before_learning_them=split.held_out,
         leaks=[str(leak) for leak in split.leaks],
         scores=validation.scores.to_dict(),
@@ -92,55 +93,13 @@ def _feature_source(assembly: Assembly, device: torch.device) -> FeatureSource:
     return LiveFeatures(network.backbone, device)
 
 
-def _learn(
-    learner: Learner, plan: Plan, pools: list[Pool], held: list[Example], meter: Meter
-) -> Validation | None:
-    """Pictures that both validate and train are kept back until they have been scored."""
-    clock = meter.clock
-    validating = {example.picture.sample for example in held}
-    open_pools = [pool for pool in pools if pool.picture.sample not in validating]
-    kept_back = [pool for pool in pools if pool.picture.sample in validating]
-    closing = _seconds_to_close(learner.network, clock)
-    if not open_pools:
-        raise clock.too_short(2 * clock.spent())
-
-    picture_seconds = 0.0
-    if clock.timed:
-        with clock.stage("validation"):
-            picture_seconds = _seconds_to_detect(learner, open_pools[0].picture.plain(plan.recipe))
-        held = held[: max(1, int(VALIDATION_SHARE * clock.left() / picture_seconds))]
-        step_seconds = 2 * plan.recipe.batch * picture_seconds  # a backward pass costs about two forward ones
-        if clock.left() < closing + step_seconds:
-            raise clock.too_short(2 * clock.spent() + 10 * step_seconds)
-
-    schedule = TimeSchedule(clock) if plan.steps is None else StepSchedule(plan.steps)
-    report = meter.phase()
-    with clock.stage("learning"):
-        first = schedule.until(
-            HELD_OUT_UNTIL if kept_back else 1, closing + 1.3 * len(held) * picture_seconds
-        )
-        learner.learn(open_pools, first, report)
-    with clock.stage("validation"):
-        validation = validate(learner.network, learner.source, held)
-    if kept_back:
-        with clock.stage("learning"):  # twice an epoch, since they have so few epochs left
-            learner.learn(open_pools + 2 * kept_back, schedule.until(1, closing), report)
-    if not learner.losses:
-        raise clock.too_short(2 * clock.spent())
-    return validation
-
-
-def _seconds_to_close(network: Network, clock: Clock) -> float:
-    """To save the model, open it again and exit. The time that setting up took shows the machine's pace."""
-    weights = sum(each.numel() for each in network.state_dict().values())
-    return 0.3 + 0.4 * clock.stages["setup"] + 2.5e-8 * weights
-
-
-def _seconds_to_detect(learner: Learner, example: Example) -> float:
-    detect(learner.network, learner.source, example)  # the first call also prepares the kernels
-    start = time.monotonic()
-    detect(learner.network, learner.source, example)
-    return max(time.monotonic() - start, 1e-3)
+def _not_yet_learnt(samples: Sequence[Sample], origin: Origin) -> Sequence[Sample]:
+    if not origin.learnt:
+        return samples
+    unseen = [sample for sample in samples if digest_of(sample.path) not in origin.learnt]
+    if seen := len(samples) - len(unseen):
+        say(f"The earlier model has learnt {seen:,} of the validation pictures, so those are not scored.")
+    return unseen
 
 
 def _shuffled(samples: Sequence[Sample], seed: int) -> list[Sample]:

@@ -1,19 +1,24 @@
-"""Choosing where a run is written."""
+"""Choosing where a run is written, and keeping other runs out of it."""
 
 import os
-import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from boxwood.data.dataset import Dataset
 from boxwood.errors import BoxwoodError
 from boxwood.inference.outputs import lies_in
 
-RUN_FILES = ("model.safetensors", "metrics.json")
+CHECKPOINT_NAME = "checkpoint.safetensors"
+RUN_FILES = ("model.safetensors", "metrics.json", CHECKPOINT_NAME)
 
 
-def run_folder(out: Path | None, data: Path, dataset: Dataset, *, overwrite: bool) -> Path:
-    """A writable folder outside the data set, which holds no run unless that may be replaced."""
+@contextmanager
+def run_folder(out: Path | None, data: Path, dataset: Dataset, *, overwrite: bool) -> Iterator[Path]:
+    """A folder outside the data set, which holds no run unless that may be replaced."""
     owned = {sample.path.parent for sample in dataset.samples} | ({data} if data.is_dir() else set())
 
     def in_data_set(folder: Path) -> bool:
@@ -24,20 +29,39 @@ def run_folder(out: Path | None, data: Path, dataset: Dataset, *, overwrite: boo
         homes = (folder / "runs" for folder in (Path(), *Path.cwd().parents))
         first = next((home for home in homes if not in_data_set(home)), Path("runs")) / (name or "run")
         numbered = (first.with_name(f"{first.name}-{number}") for number in count(2))
-        out = (
-            first if overwrite or not first.exists() else next(each for each in numbered if not each.exists())
-        )
+        out = first if overwrite or not first.exists() else next(one for one in numbered if not one.exists())
     if in_data_set(out):
         raise BoxwoodError(
-            f"{out} is inside the data set {data}, where Boxwood never writes. Give --out another."
+            f"{out} is inside the data set {data}, where Boxwood never writes. Give another --out."
         )
-    if not overwrite and any(os.path.lexists(out / name) for name in RUN_FILES):
+
+    with _reserved(out):
+        if not overwrite and any(os.path.lexists(out / name) for name in RUN_FILES):
+            raise BoxwoodError(
+                f"{out} already holds a run. Give another --out, or --overwrite to replace it."
+            )
+        yield out
+
+
+@contextmanager
+def _reserved(folder: Path) -> Iterator[None]:
+    """Make the folder and lock it. What was made goes again if nothing is written."""
+    made = [each for each in (folder, *folder.parents) if not os.path.lexists(each)]
+    lock = FileLock(folder / ".training.lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except Timeout as error:
         raise BoxwoodError(
-            f"{out} already holds a run. Give --out another folder, or --overwrite to replace it."
-        )
-    try:  # now, and not after the training
-        existing = next(folder for folder in (out, *out.absolute().parents) if os.path.lexists(folder))
-        tempfile.TemporaryFile(dir=existing).close()
+            f"Another run is writing to {folder}. Wait for it, or give another --out."
+        ) from error
     except OSError as error:
-        raise BoxwoodError(f"Cannot write to {out}: {error.strerror}. Give --out another folder.") from error
-    return out
+        raise BoxwoodError(f"Cannot write to {folder}: {error.strerror}. Give another --out.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):
+            Path(lock.lock_file).unlink(missing_ok=True)
+            for each in made:
+                each.rmdir()

@@ -13,14 +13,14 @@ class StepSchedule:
     def until(self, progress: float, seconds_after: float) -> Iterator[float]:
         while self.step < progress * self.steps:
             self.step += 1
-            yield (self.step - 0.5) / self.steps
+            yield self.step / (self.steps + 1)
 
 
 class TimeSchedule:
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, step_seconds: float) -> None:
         self.clock = clock
         self.progress = 0.0
-        self.step_seconds = 0.0
+        self.step_seconds = step_seconds
 
     def until(self, progress: float, seconds_after: float) -> Iterator[float]:
         """Points up to `progress`, paced so that 1 would come with `seconds_after` still on the clock."""

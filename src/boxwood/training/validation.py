@@ -1,6 +1,6 @@
 """Scoring a network while it trains, and choosing its threshold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -17,17 +17,25 @@ from boxwood.training.features import FeatureSource
 @dataclass(frozen=True)
 class Validation:
     scores: Scores
-    pictures: int
-    threshold: float
+    truths: list[Detections]
+    found: list[Detections]
+
+    def threshold(self, default: float) -> float:
+        return round(best_threshold(self.truths, self.found, default=default), 3)
 
 
-def validate(network: Network, source: FeatureSource, examples: Sequence[Example]) -> Validation | None:
-    """None where there is nothing to find."""
-    truths = [example.picture.sample.truth for example in examples]
-    if not any(truths):
-        return None
-    found = [detect(network, source, example) for example in examples]
-    return Validation(score(truths, found), len(examples), round(best_threshold(truths, found), 3))
+def validate(
+    network: Network, source: FeatureSource, examples: Sequence[Example], in_time: Callable[[], bool]
+) -> Validation | None:
+    """On the first example, and as many more as time allows. None where they hold nothing to find."""
+    truths, found = [], []
+    for example in examples:
+        truths.append(example.picture.sample.truth)
+        found.append(detect(network, source, example))
+        if not in_time():
+            break
+    scores = score(truths, found) if truths else None
+    return Validation(scores, truths, found) if scores and scores.objects else None
 
 
 @torch.no_grad()

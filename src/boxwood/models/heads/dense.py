@@ -10,7 +10,7 @@ from boxwood.models.explanation import Explanation
 from boxwood.models.heads.fusion import STRIDES, WIDTHS, Fusion
 from boxwood.models.heads.head import Features, Found, Head, Target
 from boxwood.models.heads.second_look import SecondLook
-from boxwood.models.inheritance import ClassScores
+from boxwood.models.inheritance import ClassRows
 from boxwood.models.matching import BACKGROUND
 from boxwood.models.suppression import best_candidates, suppress
 
@@ -29,7 +29,7 @@ class DenseHead(Head):
         super().__init__()
         self.nms_iou, self.detections = nms_iou, detections
         self.fusion = Fusion(channels)
-        self.scores = nn.ModuleList(ClassScores(width, class_count) for width in WIDTHS)
+        self.scores = nn.ModuleList(_class_scores(width, class_count) for width in WIDTHS)
         self.edges = nn.ModuleList(nn.Conv2d(width, 4, 1) for width in WIDTHS)
         for weights in self.edges.parameters():  # every box starts as a square, four cells wide
             nn.init.constant_(weights, 1.0 if weights.dim() == 1 else 0.0)
@@ -107,6 +107,14 @@ class DenseHead(Head):
         self.seen += torch.cat([target.labels for target in targets]).bincount(minlength=len(self.seen))
         weights = self.seen.rsqrt() * self.seen.sum() / self.seen.sqrt().sum()
         return weights.clamp(max=RAREST_CLASS_WEIGHT)
+
+
+def _class_scores(channels: int, class_count: int) -> nn.Module:
+    layer = nn.Conv2d(channels, class_count, 1)
+    nn.init.normal_(layer.weight, std=0.01)
+    layer.bias = nn.Parameter(torch.full((class_count,), -6.0))  # nearly every cell is background
+    ClassRows().mark(layer)
+    return layer
 
 
 def _voted(found: Found, boxes: Tensor, scores: Tensor, levels: list[Level]) -> Tensor:

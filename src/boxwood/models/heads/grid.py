@@ -10,6 +10,7 @@ from boxwood.models.anchors import canvas_sides, cell_centres, cell_sides, tile
 from boxwood.models.coding import decode_within_cell
 from boxwood.models.heads.head import Features, Found, Target
 from boxwood.models.heads.single_shot import UNLIKELY, Halving, OutputConvs, Outputs, SingleShotHead, joined
+from boxwood.models.inheritance import ClassRows
 from boxwood.models.losses import Focal, sigmoid_losses
 from boxwood.models.matching import Matcher
 
@@ -41,7 +42,9 @@ class GridHead(SingleShotHead):
         )
         self.halvings = nn.ModuleList(_block(Halving(width, width)) for _ in range(grid_count))
         # The last logit is the background's.
-        self.readers = nn.ModuleList(OutputConvs(width, len(shapes), class_count + 1) for _ in self.halvings)
+        self.readers = nn.ModuleList(
+            OutputConvs(width, len(shapes), class_count, ClassRows(after=1)) for _ in self.halvings
+        )
         for reader in self.readers:
             # Boxes start as their anchors, well inside tanh's slope, and every anchor starts as background.
             assert isinstance(reader, OutputConvs)

@@ -10,6 +10,7 @@ from boxwood.models.anchors import canvas_sides, cell_centres, cell_sides, tile
 from boxwood.models.coding import BoxCoder
 from boxwood.models.heads.head import Features, Found, Target
 from boxwood.models.heads.single_shot import Halving, OutputConvs, Outputs, SingleShotHead, joined, only_best
+from boxwood.models.inheritance import ClassRows
 from boxwood.models.losses import hardest_negatives
 from boxwood.models.matching import Matcher
 
@@ -51,7 +52,7 @@ class MultiBoxHead(SingleShotHead):
         )
         # The first logit is the background's.
         self.readers = nn.ModuleList(
-            OutputConvs(width, len(boxes), class_count + 1)
+            OutputConvs(width, len(boxes), class_count, ClassRows(before=1))
             for width, boxes in zip(widths, shapes, strict=True)
         )
         for layer in self.modules():

@@ -18,6 +18,7 @@ from boxwood.models.heads.single_shot import (
     joined,
     only_best,
 )
+from boxwood.models.inheritance import ClassRows
 from boxwood.models.losses import Focal, sigmoid_losses
 from boxwood.models.matching import IGNORED, Matcher
 
@@ -51,7 +52,7 @@ class PyramidHead(SingleShotHead):
         self.p7 = Halving(width, width)
         self.class_tower = _tower(width, depth)
         self.box_tower = _tower(width, depth)
-        self.reader = OutputConvs(width, len(scales[0]) * len(ratios), class_count)
+        self.reader = OutputConvs(width, len(scales[0]) * len(ratios), class_count, ClassRows())
         self.reader.start_at([UNLIKELY] * class_count)
 
     def outputs(self, features: Features) -> list[Outputs]:

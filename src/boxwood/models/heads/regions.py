@@ -11,6 +11,7 @@ from boxwood.models.coding import BoxCoder
 from boxwood.models.explanation import Explanation
 from boxwood.models.heads.head import Features, Found, Head, Target
 from boxwood.models.heads.proposal_network import ProposalNetwork
+from boxwood.models.inheritance import ClassRows
 from boxwood.models.matching import Matcher, matched_labels
 from boxwood.models.roi_pooling import RoiPooling
 from boxwood.models.sampling import Sampler
@@ -82,6 +83,8 @@ class RegionHead(Head):
         self.region_layers = trunk.region_layers
         self.class_layer = nn.Linear(trunk.width, class_count + 1)  # background is 0
         self.box_layer = nn.Linear(trunk.width, class_count * 4)
+        ClassRows(before=1).mark(self.class_layer)
+        ClassRows(width=4).mark(self.box_layer)
         for layer, spread in (self.class_layer, 0.01), (self.box_layer, 0.001):
             nn.init.normal_(layer.weight, std=spread)
             nn.init.zeros_(layer.bias)

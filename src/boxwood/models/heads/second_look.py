@@ -1,6 +1,6 @@
 """A second look at each box, as in Fast R-CNN: read the features along its edges, then correct and judge it.
 
-A cell near an object's centre guesses at edges that it hardly sees. This sees them. R boxes, S samples a side.
+A cell near an object's centre guesses at edges that it hardly sees. R boxes, S samples a side.
 """
 
 import torch
@@ -29,7 +29,7 @@ class SecondLook(nn.Module):
             nn.init.zeros_(weights)
 
     def forward(self, maps: Tensor, boxes: Tensor, canvases: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, C, H, W), (R, 4) boxes and (R,) the canvas of each -> better boxes, and (R,) logits of their fit."""
+        """(B, C, H, W), (R, 4) boxes and (R,) their canvases -> better boxes, and (R,) logits of fit."""
         sides = (boxes[:, 2:] - boxes[:, :2]).clamp(min=self.stride / 2)
         points = boxes[:, :2, None] + sides[:, :, None] * boxes.new_tensor(SAMPLES)
         verdict = self.verdict(

@@ -13,6 +13,7 @@ from torchvision.ops import box_iou
 from boxwood.models.anchors import per_anchor
 from boxwood.models.explanation import Explanation
 from boxwood.models.heads.head import Features, Found, Head, Target
+from boxwood.models.inheritance import ClassRows
 from boxwood.models.matching import Matcher, matched_labels
 from boxwood.models.suppression import best_candidates, suppress
 
@@ -71,10 +72,11 @@ class SingleShotHead(Head):
 class OutputConvs(nn.Module):
     """The two 3 × 3 convolutions that read a map: C class logits and 4 box values for each anchor."""
 
-    def __init__(self, channels: int, anchors_per_cell: int, logit_count: int) -> None:
+    def __init__(self, channels: int, anchors_per_cell: int, class_count: int, rows: ClassRows) -> None:
         super().__init__()
-        self.logit_count = logit_count
-        self.classes = nn.Conv2d(channels, anchors_per_cell * logit_count, 3, padding=1)
+        self.logit_count = rows.before + class_count + rows.after
+        self.classes = nn.Conv2d(channels, anchors_per_cell * self.logit_count, 3, padding=1)
+        rows.mark(self.classes)
         self.boxes = nn.Conv2d(channels, anchors_per_cell * 4, 3, padding=1)
 
     def start_at(self, logits: Sequence[float]) -> None:

@@ -36,6 +36,7 @@ ZOOM = 1.3  # views zoom in or out by up to this
 
 class Auto(Recipe, frozen=True, kw_only=True):
     name: ClassVar[str] = "auto"
+    planned_settings: ClassVar[tuple[str, ...]] = ("size", "meaning_size", "aspect", "detections")
 
     backbone: str = "vit_small_patch14_dinov2.lvd142m"
     detail_backbone: str = "mobilenetv3_large_100.ra_in1k"

@@ -23,6 +23,7 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A frozen value that picks parts. Each field is a setting that `--set KEY=VALUE` changes."""
 
     name: ClassVar[str]
+    planned_settings: ClassVar[tuple[str, ...]] = ()  # those that a later run plans anew, for its own data
 
     backbone: str  # a timm name
     size: Pixels | None
