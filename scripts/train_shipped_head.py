@@ -20,7 +20,7 @@ from boxwood.data.reading import read_dataset
 from boxwood.inference.model_file import read_model
 
 SCENES = {collage: 1500, blobs: 1000}
-SETTINGS = {"size": 288, "meaning_size": 256, "aspect": 1.33, "views": 2, "batch": 16, "learning_rate": 0.002}
+SETTINGS = {"size": 288, "meaning_size": 256, "aspect": 1.33, "views": 2, "batch": 16, "class_rate_factor": 1}
 EPOCHS = 8
 SHIPPED = Path(__file__).parents[1] / "src/boxwood/models/recipes/auto_head.safetensors"
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import ParamsT
 
 from boxwood.models.arithmetic import fastest_float
 
@@ -19,9 +20,7 @@ ITERATIONS = 4
 
 
 class Muon(torch.optim.AdamW):
-    def __init__(
-        self, inner: Iterable[Tensor], other: Iterable[Tensor], *, rate: float, decay: float
-    ) -> None:
+    def __init__(self, inner: Iterable[Tensor], other: ParamsT, *, rate: float, decay: float) -> None:
         super().__init__(other, lr=rate, betas=(0.9, 0.99), weight_decay=0, fused=True)
         self.inner = list(inner)
         self.momenta = [torch.zeros_like(weight) for weight in self.inner]

@@ -18,17 +18,9 @@ from boxwood.models.paired_backbone import PairedBackbone
 from boxwood.models.recipes.recipe import Count, Fraction, Pixels, Positive, Recipe
 from boxwood.views import FixedCanvas, View
 
-SIZES = (
-    224,
-    256,
-    288,
-    320,
-    384,
-    448,
-    512,
-    640,
-)  # coarse steps, so that a second run finds the first's features
-MEANING_SIZES = (160, 192, *SIZES)
+# Coarse steps, so that a second run finds the first one's features.
+SIZES = (224, 256, 288, 320, 384, 448, 512, 640, 768, 896, 1024)
+MEANING_SIZES = (160, 192, 224, 256, 288, 320, 384, 448, 512, 640)
 SMALL_OBJECT_PIXELS = 28  # the canvas is chosen to make the smaller objects this large
 MAX_STRETCH = 1.6
 ZOOM = 1.3  # views zoom in or out by up to this
@@ -47,15 +39,16 @@ class Auto(Recipe, frozen=True, kw_only=True):
     detections: Count | None = None  # the most on one picture
     views: Count | None = 32
     batch: Count = 8
-    learning_rate: Positive = 0.004
+    learning_rate: Positive = 0.002
+    class_rate_factor: Positive = 4  # new classes start from nothing, while the rest needs only adjusting
     weight_decay: Fraction = 0.05
     nms_iou: Fraction = 0.6
 
     def planned(self, samples: Sequence[Sample], affordable_flops: float | None) -> Self:
         per_picture = math.inf if affordable_flops is None else affordable_flops / len(samples)
         wanted = _size_for_objects(samples)
-        # Ten epochs of the head, and one view of each picture in under a third of the time.
-        sizes = [size for size in SIZES if size <= wanted and 10 * _head_flops(size) <= 0.6 * per_picture]
+        # Five epochs of the head, and one view of each picture in under a third of the time.
+        sizes = [size for size in SIZES if size <= wanted and 5 * _head_flops(size) <= 0.6 * per_picture]
         size = self.size or max(sizes, default=SIZES[0])
         meaning_sizes = [
             side for side in MEANING_SIZES if side <= size and _meaning_flops(side) <= 0.3 * per_picture
@@ -101,8 +94,10 @@ class Auto(Recipe, frozen=True, kw_only=True):
     def optimizer(self, network: Network) -> Optimizer:
         assert isinstance(network.head, DenseHead)
         inner = network.head.inner_weights()
-        other = [weights for weights in network.trainable() if weights not in set(inner)]
-        return Muon(inner, other, rate=self.learning_rate, decay=self.weight_decay)
+        scores = list(network.head.scores.parameters())
+        other = [weights for weights in network.trainable() if weights not in {*inner, *scores}]
+        groups = [{"params": other}, {"params": scores, "lr": self.learning_rate * self.class_rate_factor}]
+        return Muon(inner, groups, rate=self.learning_rate, decay=self.weight_decay)
 
     def rate_factor(self, progress: float) -> float:
         return float(np.interp(progress, [0, 0.04, 0.2, 1], [0.1, 1, 1, 0.01]))
