@@ -92,7 +92,9 @@ class Phases:
     def _seconds_to_close(self) -> float:
         """To save the model, open it again and exit. Setting up showed the machine's pace."""
         weights = sum(each.numel() for each in self.learner.network.state_dict().values())
-        return 0.3 + 0.4 * self.meter.clock.stages["setup"] + 2.5e-8 * weights
+        clock = self.meter.clock
+        spare = 0.3 + min(0.01 * clock.budget, 3)
+        return spare + 0.4 * clock.stages["setup"] + 2.5e-8 * weights
 
     def _seconds_to_detect(self, example: Example) -> float:
         detect(self.learner.network, self.learner.source, example)  # the first call also prepares the kernels

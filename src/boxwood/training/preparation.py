@@ -54,7 +54,7 @@ class Preparation:
         def first_view(sample: Sample) -> Pool:
             picture = Picture.of(sample, self.recipe)
             self._ready(picture.augmented(self.recipe, 0))
-            return Pool(picture, 1 if cache else None)
+            return Pool(picture, 1 if cache or self.recipe.views == 1 else None)
 
         def next_view(pool: Pool) -> None:
             assert pool.views

@@ -14,8 +14,6 @@ from boxwood.models.inheritance import ClassRows
 from boxwood.models.losses import hardest_negatives
 from boxwood.models.matching import Matcher
 
-CODER = BoxCoder((10, 10, 5, 5))
-STEPS = (8, 16, 32, 64)  # between the first maps' cells; the last two maps share out the canvas
 EXTRA_CHANNELS = (512, 256, 256, 256)  # conv8_2 to conv11_2
 CANDIDATES_PER_CLASS = 400
 
@@ -28,10 +26,11 @@ class MultiBoxHead(SingleShotHead):
         channels: Sequence[int],
         class_count: int,
         *,
-        shapes: Sequence[
-            Sequence[tuple[float, float]]
-        ],  # each map's default boxes, in fractions of the canvas
+        shapes: Sequence[Sequence[tuple[float, float]]],  # each map's boxes, in fractions of the canvas
+        steps: Sequence[float],  # between the first maps' cells; the later maps share out the canvas
+        coder: BoxCoder,
         normalised: int,  # how many of the backbone's maps, finest first, are L2-normalised
+        norm_scale: float,
         unpadded_tail: bool,  # the last maps shrink as 5, 3, 1, which suits one canvas only; else they halve
         matcher: Matcher,
         negatives_per_positive: float,
@@ -39,15 +38,15 @@ class MultiBoxHead(SingleShotHead):
         max_detections: int,
     ) -> None:
         super().__init__(matcher, nms_iou, max_detections)
-        self.shapes = shapes
+        self.shapes, self.steps, self.coder = shapes, steps, coder
         self.negatives_per_positive = negatives_per_positive
-        # Each cell is set to a learnt length: 20 for conv4_3's 512 channels, and the like for other widths.
+        # Each cell is set to a learnt length: `norm_scale` for conv4_3's 512 channels, and the like for other widths.
         self.lengths = nn.ParameterList(
-            torch.full((count, 1, 1), 20 * (count / 512) ** 0.5) for count in channels[:normalised]
+            torch.full((count, 1, 1), norm_scale * (count / 512) ** 0.5) for count in channels[:normalised]
         )
         widths = [*channels, *EXTRA_CHANNELS[len(channels) - 2 :]]
         self.extras = nn.ModuleList(
-            _extra(widths[level - 1], widths[level], halves=level < len(STEPS) or not unpadded_tail)
+            _extra(widths[level - 1], widths[level], halves=level < len(steps) or not unpadded_tail)
             for level in range(len(channels), len(widths))
         )
         # The first logit is the background's.
@@ -69,7 +68,7 @@ class MultiBoxHead(SingleShotHead):
         canvas = canvas_sides(features.size, maps[0].device)
         levels = []
         for level, (each, read) in enumerate(zip(maps, self.readers, strict=True)):
-            step = STEPS[level] if level < len(STEPS) else cell_sides(each, features.size)
+            step = self.steps[level] if level < len(self.steps) else cell_sides(each, features.size)
             anchors = tile(cell_centres(each) * step, canvas.new_tensor(self.shapes[level]) * canvas / 2)
             levels.append(read(anchors, each, each))
         return levels
@@ -80,7 +79,7 @@ class MultiBoxHead(SingleShotHead):
         class_losses = functional.cross_entropy(logits.flatten(0, 1), labels.flatten() + 1, reduction="none")
         class_losses = class_losses.view_as(labels)
         mined = hardest_negatives(class_losses, positive, self.negatives_per_positive)
-        true_offsets = CODER.encode(true_boxes, anchors.expand_as(offsets)[positive])
+        true_offsets = self.coder.encode(true_boxes, anchors.expand_as(offsets)[positive])
         count = max(1, len(true_boxes))
         return {
             "class": class_losses[positive | mined].sum() / count,
@@ -90,7 +89,7 @@ class MultiBoxHead(SingleShotHead):
     def detect(self, features: Features) -> Found:
         anchors, logits, offsets = joined(self.outputs(features))
         scores = only_best(logits[0].softmax(dim=1)[:, 1:].t(), CANDIDATES_PER_CLASS).t()
-        return self.suppressed(CODER.decode(offsets[0], anchors), scores, features.size)
+        return self.suppressed(self.coder.decode(offsets[0], anchors), scores, features.size)
 
 
 def _extra(inputs: int, outputs: int, *, halves: bool) -> nn.Module:

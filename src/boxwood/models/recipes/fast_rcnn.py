@@ -95,7 +95,8 @@ class RegionDetector(SteppedRecipe, frozen=True, kw_only=True):
 
     def training_view(self, sample: Sample, index: int, random: np.random.Generator) -> View:
         """Mirrored half of the time: by chance, or in turn where both views are cached."""
-        return super().training_view(sample, index if self.frozen else int(random.integers(2)), random)
+        in_turn = self.frozen or self.views == 1
+        return super().training_view(sample, index if in_turn else int(random.integers(2)), random)
 
 
 class FastRcnn(RegionDetector, frozen=True, kw_only=True):

@@ -30,7 +30,7 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     batch: Count
     learning_rate: Positive
     # With a frozen backbone, the most views of each picture to cache. Otherwise every epoch draws a new one.
-    views: Count | None
+    views: Count | None  # 1 means no augmentation, either way
     gradient_limit: Positive | None = None  # a step's gradients are scaled down to this norm
 
     def planned(self, samples: Sequence[Sample], affordable_flops: float | None) -> Self:

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from boxwood.data.dataset import Sample
 from boxwood.models.augmentation import Window, cropped, zoomed_out
 from boxwood.models.backbones import TimmBackbone
+from boxwood.models.coding import BoxCoder
 from boxwood.models.heads.multibox import MultiBoxHead
 from boxwood.models.matching import Matcher
 from boxwood.models.network import Network
@@ -34,6 +35,7 @@ class Ssd300(SteppedRecipe, frozen=True, kw_only=True):
     backbone: str = "vgg16.tv_in1k"
     size: Pixels = PUBLISHED_SIZE
     frozen: bool = False
+    norm_scale: Positive = 20  # conv4_3's cells start at this length
     trained_from: Count = 2  # the stride of the first stage that learns: conv2_1
 
     # Default boxes, in pixels of a 300-pixel canvas. Map k has a square of size k, one between sizes k and
@@ -50,6 +52,9 @@ class Ssd300(SteppedRecipe, frozen=True, kw_only=True):
     ratios: Annotated[tuple[tuple[Positive, ...], ...], Meta(min_length=6, max_length=6)] = (
         (2,), (2, 3), (2, 3), (2, 3), (2,), (2,),
     )  # fmt: skip
+
+    cell_steps: tuple[Positive, Positive, Positive, Positive] = (8, 16, 32, 64)  # then 100 and 300
+    offset_weights: tuple[Positive, Positive, Positive, Positive] = (10, 10, 5, 5)
 
     # Each object claims its best box, and others join from this overlap.
     positive_iou: Fraction = 0.5
@@ -83,6 +88,9 @@ class Ssd300(SteppedRecipe, frozen=True, kw_only=True):
             shapes=[self._default_boxes(level) for level in range(len(self.ratios))],
             # In VGG only conv4_3 is out of scale with the rest. In another network, any map may be.
             normalised=1 if isinstance(backbone, DilatedVgg) else len(backbone.channels),
+            steps=self.cell_steps,
+            coder=BoxCoder(self.offset_weights),
+            norm_scale=self.norm_scale,
             unpadded_tail=self.size == PUBLISHED_SIZE,
             matcher=Matcher(positive=self.positive_iou, rescue="claim"),
             negatives_per_positive=self.negatives_per_positive,
