@@ -40,7 +40,7 @@ class MultiBoxHead(SingleShotHead):
         super().__init__(matcher, nms_iou, max_detections)
         self.shapes, self.steps, self.coder = shapes, steps, coder
         self.negatives_per_positive = negatives_per_positive
-        # Each cell is set to a learnt length: `norm_scale` for conv4_3's 512 channels, and the like for other widths.
+        # Each cell gets a learnt length: `norm_scale` for conv4_3's 512 channels, and in step for others.
         self.lengths = nn.ParameterList(
             torch.full((count, 1, 1), norm_scale * (count / 512) ** 0.5) for count in channels[:normalised]
         )
