@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from msgspec import Meta, structs
@@ -96,7 +96,8 @@ class Auto(Recipe, frozen=True, kw_only=True):
         inner = network.head.inner_weights()
         scores = list(network.head.scores.parameters())
         other = [weights for weights in network.trainable() if weights not in {*inner, *scores}]
-        groups = [{"params": other}, {"params": scores, "lr": self.learning_rate * self.class_rate_factor}]
+        class_rate = self.learning_rate * self.class_rate_factor
+        groups: list[dict[str, Any]] = [{"params": other}, {"params": scores, "lr": class_rate}]
         return Muon(inner, groups, rate=self.learning_rate, decay=self.weight_decay)
 
     def rate_factor(self, progress: float) -> float:
