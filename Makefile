@@ -17,7 +17,6 @@ demo: .venv/installed demo/shapes
 	$(BIN)/boxwood train "$(DATA)" --out demo/run --time 60s --overwrite
 	rm -rf demo/found
 	$(BIN)/boxwood predict --model demo/run "$(DATA)" --out demo/found
-	@echo "The pictures with their boxes are in demo/found"
 
 demo/shapes: | .venv/installed
 	$(BIN)/python examples/draw_shapes.py $@
