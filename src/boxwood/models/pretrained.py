@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 import timm
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 from torch import nn
 
 from boxwood.errors import BoxwoodError
@@ -22,6 +22,8 @@ def fetch_weights(name: str) -> str:
     say(f"Downloading the backbone {repository}, once.")
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # it warns at every retry
     try:
+        # This fails at once without a network, where the download would try again for half a minute.
+        get_hf_file_metadata(hf_hub_url(repository, WEIGHTS_FILE))
         return hf_hub_download(repository, WEIGHTS_FILE)
     except Exception as error:  # the hub passes on its HTTP client's errors, which share no base with its own
         raise BoxwoodError(
