@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxwood.boxes import Floats
+from boxwood.errors import BoxwoodError
 
 _PER_BOX = ("boxes", "labels", "scores", "difficult", "crowd", "areas")
 
@@ -46,3 +47,8 @@ class Detections:
     def above(self, threshold: float) -> Detections:
         """The boxes that score at least `threshold`."""
         return self if self.scores is None else self[self.scores >= threshold]
+
+
+def check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise BoxwoodError(f"A threshold of {threshold:g} is out of range. Give 0 to 1, such as 0.5.")

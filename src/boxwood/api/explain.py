@@ -9,6 +9,7 @@ from boxwood.data.reading import read_dataset
 from boxwood.inference.outputs import save_drawing
 from boxwood.report.explanation import Explained
 from boxwood.training.explain_arguments import check_drawing_path, find_sample
+from boxwood.training.request import merged_settings
 
 
 def explain(
@@ -32,12 +33,12 @@ def explain(
     if out is not None:
         check_drawing_path(Path(out), Path(data), dataset)
 
-    from boxwood.training.explaining import (
-        explain_sample,
-    )  # late, so that a mistake above is answered at once
+    # Late, so that a mistake above is answered at once.
+    from boxwood.training.explaining import explain_sample
 
-    named = {key: value for key, value in {"size": size, "backbone": backbone}.items() if value is not None}
-    explained = explain_sample(dataset, sample, model, {**(settings or {}), **named})
+    explained = explain_sample(
+        dataset, sample, model, merged_settings(settings, size=size, backbone=backbone)
+    )
     if out is not None:
         save_drawing(explained.picture(), Path(out))
     return explained

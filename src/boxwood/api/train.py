@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from boxwood.data.classes import ClassChoice
 from boxwood.training.clock import parse_seconds
-from boxwood.training.request import Request
+from boxwood.training.request import Request, merged_settings
 from boxwood.training.start import start
 
 if TYPE_CHECKING:
@@ -39,10 +39,9 @@ def train(
     values. `start_from` is an earlier model, or "scratch" for an untrained head.
     """
     started = monotonic()
-    named = {key: value for key, value in {"size": size, "backbone": backbone}.items() if value is not None}
     request = Request(
         recipe=model,
-        settings={**(settings or {}), **named},
+        settings=merged_settings(settings, size=size, backbone=backbone),
         start_from=None if start_from is None else str(start_from),
         seconds=None if time is None else parse_seconds(time),
         epochs=epochs,

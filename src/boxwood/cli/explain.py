@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from boxwood.cli.options import Classes, Data, Format, Json, Settings, parse_settings
+from boxwood.cli.options import Backbone, Classes, Data, Format, Json, Settings, Size, parse_settings
 from boxwood.cli.printing import show
 
 
@@ -15,8 +15,8 @@ def explain(
     image: Annotated[Path, Argument(metavar="IMAGE", help="One of its pictures: a path, or a file name.")],
     model: Annotated[str, Option("--model", metavar="RECIPE", help="The recipe to explain.")] = "auto",
     out: Annotated[Path | None, Option("--out", metavar="PNG", help="Write the drawing here.")] = None,
-    size: Annotated[int | None, Option("--size", metavar="PX", help="The network's input size.")] = None,
-    backbone: Annotated[str | None, Option("--backbone", metavar="NAME", help="A timm name.")] = None,
+    size: Size = None,
+    backbone: Backbone = None,
     settings: Settings = None,
     format: Format = None,
     classes: Classes = None,

@@ -17,6 +17,8 @@ Classes = Annotated[
     Option("--classes", metavar="LIST", help="Classes to keep, rename or merge: cat,dog or cat=pet,dog=pet."),
 ]
 Json = Annotated[bool, Option("--json", help="Put the result, and nothing else, on standard output as JSON.")]
+Size = Annotated[int | None, Option("--size", metavar="PX", help="The network's input size.")]
+Backbone = Annotated[str | None, Option("--backbone", metavar="NAME", help="A timm name.")]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one of the recipe's settings.")
 ]

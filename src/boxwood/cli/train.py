@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from boxwood.cli.options import Classes, Data, Format, Json, Settings, parse_settings
+from boxwood.cli.options import Backbone, Classes, Data, Format, Json, Settings, Size, parse_settings
 from boxwood.cli.printing import show
 
 
@@ -24,8 +24,8 @@ def train(
     epochs: Annotated[
         int | None, Option("--epochs", metavar="N", help="In place of a time. Repeats exactly with --seed.")
     ] = None,
-    size: Annotated[int | None, Option("--size", metavar="PX", help="The network's input size.")] = None,
-    backbone: Annotated[str | None, Option("--backbone", metavar="NAME", help="A timm name.")] = None,
+    size: Size = None,
+    backbone: Backbone = None,
     train_split: Annotated[
         str | None, Option("--train-split", metavar="NAME", help="The split to learn from.")
     ] = None,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from boxwood.detections import Detections
+from boxwood.detections import Detections, check_threshold
 from boxwood.errors import BoxwoodError
 from boxwood.images import open_image
 from boxwood.inference.outputs import Job, save_drawing
@@ -48,8 +48,7 @@ def run_jobs(
     detector: "Detector", jobs: Sequence[Job], threshold: float | None = None, *, progress: bool = True
 ) -> Iterator[Prediction]:
     """Yield each picture's result in order. Unreadable ones are named, skipped, and raised for at the end."""
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise BoxwoodError(f"A threshold of {threshold:g} is out of range. Give 0 to 1, such as 0.5.")
+    check_threshold(threshold)
     if any(job.drawing for job in jobs):
         _warn_of_missing_fonts(detector.classes)
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from boxwood.boxes import Floats, clip, sides
-from boxwood.detections import Detections
+from boxwood.detections import Detections, check_threshold
 from boxwood.errors import BoxwoodError
 from boxwood.images import ImageSource, open_image
 from boxwood.inference.model_file import read_model
@@ -39,8 +39,7 @@ class Detector:
         `threshold` replaces the model's own; 0 gives every box. `proposals`, as (R, 4) boxes, are for a
         model that classifies given regions, in place of those it would search for.
         """
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise BoxwoodError(f"A threshold of {threshold} is not possible. Give a score from 0 to 1.")
+        check_threshold(threshold)
         image = open_image(source)
         view = self.description.preprocessing.view(*image.size)
         inputs: dict[str, NDArray[np.generic]] = {PIXELS: view.render(image)[None]}

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from boxwood.data.dataset import Dataset, Sample
 from boxwood.errors import BoxwoodError
-from boxwood.inference.outputs import DRAWING_SUFFIXES, is_drawing, lies_in
+from boxwood.inference.outputs import DRAWING_SUFFIXES, is_drawing
+from boxwood.training.run_folder import in_data_set
 
 
 def find_sample(dataset: Dataset, image: Path) -> Sample:
@@ -33,7 +34,7 @@ def check_drawing_path(out: Path, data: Path, dataset: Dataset) -> None:
     """Refuses a place inside the data set, and any file but an earlier drawing."""
     if out.suffix.lower() not in DRAWING_SUFFIXES:
         raise BoxwoodError(f"{out} is not a picture's name. Give --out one that ends in .png or .jpg.")
-    if any(lies_in(out, folder) for folder in {data, *(sample.path.parent for sample in dataset.samples)}):
+    if in_data_set(out, data, dataset):
         raise BoxwoodError(f"{out} is inside the data set {data}. Give --out a place outside it.")
     if os.path.lexists(out) and not is_drawing(out):
         raise BoxwoodError(f"{out} exists, and Boxwood did not draw it. Give --out another name.")

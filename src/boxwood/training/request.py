@@ -28,3 +28,8 @@ class Request:
             raise BoxwoodError(f"{self.epochs} epochs would train nothing. Give 1 or more.")
         if not 0 <= self.seed < 2**63:
             raise BoxwoodError(f"The seed {self.seed} is out of range. Give a small whole number, 0 or more.")
+
+
+def merged_settings(settings: Mapping[str, object] | None, **named: object) -> dict[str, object]:
+    """The settings, with those that have an argument of their own on top, where that was given."""
+    return {**(settings or {}), **{key: value for key, value in named.items() if value is not None}}

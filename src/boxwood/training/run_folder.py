@@ -16,21 +16,23 @@ CHECKPOINT_NAME = "checkpoint.safetensors"
 RUN_FILES = ("model.safetensors", "metrics.json", CHECKPOINT_NAME)
 
 
+def in_data_set(path: Path, data: Path, dataset: Dataset) -> bool:
+    """Whether a path lies in what the user gave as DATA, or in any folder that holds its pictures."""
+    return any(lies_in(path, owned) for owned in {data, *(sample.path.parent for sample in dataset.samples)})
+
+
 @contextmanager
 def run_folder(out: Path | None, data: Path, dataset: Dataset, *, overwrite: bool) -> Iterator[Path]:
     """A folder outside the data set, which holds no run unless that may be replaced."""
-    owned = {sample.path.parent for sample in dataset.samples} | ({data} if data.is_dir() else set())
-
-    def in_data_set(folder: Path) -> bool:
-        return any(lies_in(folder, each) for each in owned)
-
     if out is None:
         name = data.resolve().name if data.is_dir() else data.stem
         homes = (folder / "runs" for folder in (Path(), *Path.cwd().parents))
-        first = next((home for home in homes if not in_data_set(home)), Path("runs")) / (name or "run")
+        first = next((home for home in homes if not in_data_set(home, data, dataset)), Path("runs")) / (
+            name or "run"
+        )
         numbered = (first.with_name(f"{first.name}-{number}") for number in count(2))
         out = first if overwrite or not first.exists() else next(one for one in numbered if not one.exists())
-    if in_data_set(out):
+    if in_data_set(out, data, dataset):
         raise BoxwoodError(
             f"{out} is inside the data set {data}, where Boxwood never writes. Give another --out."
         )
