@@ -37,6 +37,7 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     preprocessing: Resizing
     proposer: Proposer | None
     threshold: float
+    tile: tuple[int, int] | None = None  # width and height in the picture's pixels, if it learnt from tiles
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def read_model(path: Path) -> SavedModel:
                 raise BoxwoodError(
                     f"{path} is in format {version}, newer than this Boxwood reads. Upgrade Boxwood."
                 )
-            fields = {key: msgspec.json.decode(metadata[key]) for key in Description.__struct_fields__}
+            known = metadata.keys() & Description.__struct_fields__
+            fields = {key: msgspec.json.decode(metadata[key]) for key in known}
             weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
         graph = onnx.load_from_string(weights.pop(GRAPH_KEY).tobytes())
         learnt = frozenset(row.tobytes() for row in weights.pop(LEARNT_KEY, ()))
