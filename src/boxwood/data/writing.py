@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from boxwood.data.bounds import refuse_inside
 from boxwood.data.checks import counted, summary
 from boxwood.data.classes import ClassChoice
 from boxwood.data.dataset import Dataset
@@ -45,9 +46,9 @@ def convert_dataset(
         raise BoxwoodError(f"Boxwood does not write {to!r}. Choose from: {', '.join(writers)}.")
     if os.path.lexists(out) and (not out.is_dir() or any(out.iterdir())):
         raise BoxwoodError(f"{out} already exists. Give a new or empty folder.")
-    _refuse_inside(out, [data])
+    refuse_inside(out, data)
     dataset = read_dataset(data, format=format, classes=classes, need_images=None)
-    _refuse_inside(out, _picture_folders(dataset))
+    refuse_inside(out, data, dataset)
     if to == "yolo" and (sizeless := next((s for s in dataset.samples if not s.size_known), None)):
         raise BoxwoodError(
             f"{data} gives no size for {sizeless.path.name}, and YOLO's fractions need one. "
@@ -57,22 +58,6 @@ def convert_dataset(
         say(line)
     boxes = sum(len(sample.truth) for sample in dataset.samples)
     return Conversion(out, to, len(dataset.samples), boxes, tuple(_write(dataset, out, writers[to])))
-
-
-def _refuse_inside(out: Path, folders: Iterable[Path]) -> None:
-    """The copy would be read as a part of the data set."""
-    for folder in folders:
-        if out.resolve().is_relative_to(folder.resolve()):
-            raise BoxwoodError(f"{out} is inside the data set's folder {folder}. Give a folder outside it.")
-
-
-def _picture_folders(dataset: Dataset) -> set[Path]:
-    """Where the pictures lie, and the folder that joins those unless it is above the labels."""
-    folders = {sample.path.parent for sample in dataset.samples if os.path.isfile(sample.path)}
-    if len({folder.anchor for folder in folders}) == 1:
-        common = Path(os.path.commonpath(folders))
-        folders |= set() if common in dataset.root.parents else {common}
-    return folders
 
 
 def _write(dataset: Dataset, out: Path, writer: Writer) -> list[str]:
