@@ -76,7 +76,7 @@ Describe = Callable[[Scene, Tensor], Tensor]  # (R, 4) regions -> (R, F) feature
 def scenes_of(samples: Sequence[Sample], recipe: FastRcnn, backbone: Backbone) -> list[Scene]:
     scenes = []
     for picture in list(ordered_map(partial(Picture.of, recipe=recipe), samples)):
-        example = picture.plain(recipe)
+        example = picture.plain(recipe)[0]
         pixels = torch.from_numpy(example.pixels())
         started = time.process_time()
         with autocast():

@@ -46,7 +46,7 @@ def cat(tmp_path):
 
 
 def maps_of(source, sample):
-    return source.features([Picture.of(sample, RECIPE).plain(RECIPE)], torch.float32).maps
+    return source.features(Picture.of(sample, RECIPE).plain(RECIPE), torch.float32).maps
 
 
 def test_cached_integer_features_are_close_to_the_published_networks(source, assembly, cat):

@@ -65,7 +65,7 @@ def test_which_pictures_are_learnt_and_when(shapes, tmp_path, monkeypatch):
         loop.Learner, "_step", lambda self, batch: events.append(names(batch)) or step(self, batch)
     )
     monkeypatch.setattr(
-        phases, "validate", lambda *given: events.extend([None, names(given[2])]) or validate(*given)
+        phases, "validate", lambda *given: events.extend([None, names(sum(given[2], ()))]) or validate(*given)
     )
     boxwood.train(shapes, out=tmp_path, epochs=8, size=64)
     moment = events.index(None)

@@ -29,6 +29,7 @@ class Assembly:
             settings=msgspec.to_builtins(self.recipe),
             classes=self.classes,
             preprocessing=self.recipe.resizing(),
+            tile=self.recipe.tile_size(),
             proposer=self.recipe.proposer(),
             threshold=threshold,
         )

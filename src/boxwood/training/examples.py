@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from boxwood.boxes import Floats, clip, sides
 from boxwood.data.dataset import Sample
 from boxwood.images import open_image
 from boxwood.inference.model_file import DIGEST_BYTES
+from boxwood.inference.tiles import tile_views
 from boxwood.models.heads.head import Target
 from boxwood.models.recipes.recipe import Recipe
 from boxwood.views import View
@@ -37,9 +39,10 @@ class Picture:
         proposer = recipe.proposer()
         return cls(sample, digest, proposer.propose(sample.path).astype(np.float32) if proposer else None)
 
-    def plain(self, recipe: Recipe) -> "Example":
-        """As prediction sees it."""
-        return Example(self, recipe.resizing().view(self.sample.width, self.sample.height))
+    def plain(self, recipe: Recipe) -> tuple["Example", ...]:
+        """As prediction sees it: whole, and then tile by tile if the recipe has tiles."""
+        views = tile_views(recipe.resizing(), (self.sample.width, self.sample.height), recipe.tile_size())
+        return tuple(Example(self, view) for view in views)
 
     def augmented(self, recipe: Recipe, index: int) -> "Example":
         """The same in every run, so that its features can be found again."""
@@ -51,6 +54,11 @@ class Picture:
 class Example:
     picture: Picture
     view: View
+
+    @property
+    def key(self) -> bytes:
+        """The same wherever the pixels are."""
+        return self.picture.digest + msgspec.json.encode(self.view)
 
     def pixels(self) -> NDArray[np.uint8]:
         sample = self.picture.sample

@@ -19,7 +19,7 @@ CPU = torch.device("cpu")
 @torch.no_grad()
 def explain_sample(dataset: Dataset, sample: Sample, name: str, settings: Mapping[str, object]) -> Explained:
     recipe = make_recipe(name, settings).planned(dataset.samples, None)
-    example = Picture.of(sample, recipe).plain(recipe)
+    example = Picture.of(sample, recipe).plain(recipe)[0]
     target = example.target(CPU)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)

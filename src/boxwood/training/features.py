@@ -4,7 +4,6 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-import msgspec
 import onnx
 import torch
 from torch import Tensor
@@ -82,8 +81,7 @@ class CachedFeatures(FeatureSource):
         return maps
 
     def _key(self, example: Example) -> str:
-        parts = self.identity + example.picture.digest + msgspec.json.encode(example.view)
-        return hashlib.sha256(parts).hexdigest()[:32]
+        return hashlib.sha256(self.identity + example.key).hexdigest()[:32]
 
 
 def _identity(graph: onnx.ModelProto, weights: Weights) -> bytes:

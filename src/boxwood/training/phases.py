@@ -28,7 +28,7 @@ class Phases:
     checkpoint: Callable[[], None]
 
     def run(
-        self, pools: list[Pool], held_out: Collection[Sample], scored: list[Example]
+        self, pools: list[Pool], held_out: Collection[Sample], scored: list[tuple[Example, ...]]
     ) -> Validation | None:
         """No held-out picture is learnt before the score, even one not scored: it may be a near-copy."""
         learner, clock = self.learner, self.meter.clock
@@ -96,8 +96,8 @@ class Phases:
         spare = 0.3 + min(0.01 * clock.budget, 3)
         return spare + 0.4 * clock.stages["setup"] + 2.5e-8 * weights
 
-    def _seconds_to_detect(self, example: Example) -> float:
-        detect(self.learner.network, self.learner.source, example)  # the first call also prepares the kernels
+    def _seconds_to_detect(self, tiles: tuple[Example, ...]) -> float:
+        detect(self.learner.network, self.learner.source, tiles)  # the first call also prepares the kernels
         start = time.monotonic()
-        detect(self.learner.network, self.learner.source, example)
+        detect(self.learner.network, self.learner.source, tiles)
         return time.monotonic() - start

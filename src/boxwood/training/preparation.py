@@ -38,11 +38,11 @@ class Preparation:
     clock: Clock
     meter: Meter
 
-    def validation(self, samples: Sequence[Sample]) -> list[Example]:
+    def validation(self, samples: Sequence[Sample]) -> list[tuple[Example, ...]]:
         """As many of the samples as time allows, in order."""
 
-        def prepare(sample: Sample) -> Example:
-            return self._ready(Picture.of(sample, self.recipe).plain(self.recipe))
+        def prepare(sample: Sample) -> tuple[Example, ...]:
+            return tuple(map(self._ready, Picture.of(sample, self.recipe).plain(self.recipe)))
 
         return list(self._until(self.clock.after(VALIDATION_SHARE), prepare, samples, "validation pictures"))
 

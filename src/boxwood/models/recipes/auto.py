@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from msgspec import Meta, structs
@@ -32,6 +32,7 @@ class Auto(Recipe, frozen=True, kw_only=True):
 
     backbone: str = "vit_small_patch14_dinov2.lvd142m"
     detail_backbone: str = "mobilenetv3_large_100.ra_in1k"
+    prefer: Literal["accuracy", "speed"] = "accuracy"
     # What is None here is planned from the data and the time.
     size: Pixels | None = None  # the side of a square with the canvas's area
     meaning_size: Pixels | None = None  # as `size`, for the reduced canvas that `backbone` sees
@@ -44,7 +45,9 @@ class Auto(Recipe, frozen=True, kw_only=True):
     weight_decay: Fraction = 0.05
     nms_iou: Fraction = 0.6
 
-    def planned(self, samples: Sequence[Sample], affordable_flops: float | None) -> Self:
+    def planned(
+        self, samples: Sequence[Sample], affordable_flops: float | None, ready: Sequence[Self] = ()
+    ) -> Self:
         per_picture = math.inf if affordable_flops is None else affordable_flops / len(samples)
         wanted = _size_for_objects(samples)
         # Five epochs of the head, and one view of each picture in under a third of the time.

@@ -33,8 +33,13 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     views: Count | None  # 1 means no augmentation, either way
     gradient_limit: Positive | None = None  # a step's gradients are scaled down to this norm
 
-    def planned(self, samples: Sequence[Sample], affordable_flops: float | None) -> Self:
-        """With whatever was left open settled, from the training pictures and the work that time allows."""
+    def planned(
+        self, samples: Sequence[Sample], affordable_flops: float | None, ready: Sequence[Self] = ()
+    ) -> Self:
+        """With whatever was left open settled, from the training pictures and the work that time allows.
+
+        `ready` holds earlier plans whose features of these pictures are cached, and so cost nothing.
+        """
         return self
 
     def downloads(self) -> list[str]:
@@ -52,6 +57,10 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def resizing(self) -> Resizing:
         """How a picture is put on the canvas for prediction."""
         raise NotImplementedError
+
+    def tile_size(self) -> tuple[int, int] | None:
+        """The width and height of a picture's tiles, in its own pixels. None where it is only seen whole."""
+        return None
 
     def proposer(self) -> Proposer | None:
         """Where a head that classifies given regions gets them."""
