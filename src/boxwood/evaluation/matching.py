@@ -3,7 +3,7 @@
 Shapes: D detections, G true boxes, P pairs that overlap enough to match, T IoU thresholds.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -39,6 +39,7 @@ class Comparison:
         if len(truths) != len(found):
             raise ValueError(f"{len(truths)} pictures of truth, but {len(found)} of detections")
         self.rules = rules
+        self.picture_count = len(truths)
         self.classes = tuple(dict.fromkeys(name for names in _class_lists(truths) for name in names))
         self.truth, self.truth_pictures = _flatten(truths, self.classes)
         self._crowd = _flags(self.truth.crowd, len(self.truth))
@@ -59,7 +60,7 @@ class Comparison:
         # By picture, then class, then falling score.
         self.found, self.found_pictures = detections[order], pictures[order]
         self.scores = detections.scores[order]
-        self._rounds = self._plan_rounds(*self._pairs(len(truths)))
+        self._rounds = self._plan_rounds(*self._pairs())
 
     def match(self, ious: Sequence[float], areas: tuple[float, float] | None = None) -> Matches:
         """Let each detection, surest first, take the free box that it overlaps most.
@@ -88,26 +89,40 @@ class Comparison:
         right = np.append(counted, False)[taken]
         return Matches(taken, right, (taken < 0) & may_be_wrong, counted)
 
+    def blocks(self) -> Iterator[tuple[slice, slice]]:
+        """Some of one picture's detections, and all its true boxes, for every picture that has both."""
+        edges = np.arange(self.picture_count + 1)
+        truth_spans = pairwise(np.searchsorted(self.truth_pictures, edges).tolist())
+        found_spans = pairwise(np.searchsorted(self.found_pictures, edges).tolist())
+        for (first_box, last_box), (first, last) in zip(truth_spans, found_spans, strict=True):
+            if first_box < last_box:
+                step = max(1, OVERLAPS_AT_ONCE // (last_box - first_box))
+                for start in range(first, last, step):
+                    yield slice(start, min(start + step, last)), slice(first_box, last_box)
+
+    def rankings(self, labels: Indices | None = None) -> list[Indices]:
+        """Each class's detections, surest first. `labels` take the place of their own."""
+        labels = self.found.labels if labels is None else labels
+        ends = np.bincount(labels, minlength=len(self.classes)).cumsum()
+        return np.split(np.lexsort((-self.scores, labels)), ends)[:-1]
+
+    def objects(self, among: Mask) -> Indices:
+        """How many of those true boxes each class has."""
+        return np.bincount(self.truth.labels[among], minlength=len(self.classes))
+
     def _groups(self, boxes: Detections, pictures: Indices) -> Indices:
         """One number for each picture and class: matching never crosses either."""
         return pictures * len(self.classes) + boxes.labels
 
-    def _pairs(self, picture_count: int) -> tuple[Indices, Indices, Floats]:
+    def _pairs(self) -> tuple[Indices, Indices, Floats]:
         """(P,) detections, true boxes and their overlaps."""
         floor = min(0.5, *self.rules.ious)
-        edges = np.arange(picture_count + 1)
-        truth_spans = pairwise(np.searchsorted(self.truth_pictures, edges).tolist())
-        found_spans = pairwise(np.searchsorted(self.found_pictures, edges).tolist())
         none = np.zeros(0, dtype=np.int64)
         pairs: list[tuple[Indices, Indices, Floats]] = [(none, none, np.zeros(0))]
-        for (first_box, last_box), (first, last) in zip(truth_spans, found_spans, strict=True):
-            if first_box == last_box:
-                continue
-            step = max(1, OVERLAPS_AT_ONCE // (last_box - first_box))
-            for start in range(first, last, step):
-                overlaps = self._overlaps(slice(start, min(start + step, last)), slice(first_box, last_box))
-                rows, columns = np.nonzero(overlaps >= floor)
-                pairs.append((rows + start, columns + first_box, overlaps[rows, columns]))
+        for found, truth in self.blocks():
+            overlaps = self._overlaps(found, truth)
+            rows, columns = np.nonzero(overlaps >= floor)
+            pairs.append((rows + found.start, columns + truth.start, overlaps[rows, columns]))
         detections, boxes, overlaps = (np.concatenate(column) for column in zip(*pairs, strict=True))
         return detections, boxes, overlaps
 

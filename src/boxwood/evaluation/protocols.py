@@ -15,6 +15,11 @@ class Protocol:
     ignores_difficult: bool
     capped: bool  # only a picture's best detections of each class count
 
+    @property
+    def ious_with_half(self) -> tuple[float, ...]:
+        """The protocol's own, then 0.5 for AP50 if they lack it."""
+        return self.ious if 0.5 in self.ious else (*self.ious, 0.5)
+
 
 PROTOCOLS = {
     # linspace's rounding is part of COCO's definition: other spellings move published figures.

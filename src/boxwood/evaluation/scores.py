@@ -9,7 +9,7 @@ import numpy as np
 
 from boxwood.boxes import Floats
 from boxwood.detections import Detections
-from boxwood.evaluation.matching import Comparison, Mask, Matches
+from boxwood.evaluation.matching import Comparison, Indices, Mask, Matches
 from boxwood.evaluation.protocols import rules_of
 
 SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, math.inf)}  # COCO's areas
@@ -57,23 +57,20 @@ def score(
 
     `iou` takes the place of the protocol's own in `ap`. Equal scores rank in the order given.
     """
-    rules = rules_of(protocol, iou)
-    comparison = Comparison(truths, found, rules)
-    ious = rules.ious if 0.5 in rules.ious else (*rules.ious, 0.5)
-    own = slice(len(rules.ious))
-    # Each class's detections, surest first.
-    order = np.lexsort((-comparison.scores, comparison.found.labels))
-    ends = np.bincount(comparison.found.labels, minlength=len(comparison.classes)).cumsum()
-    rankings = dict(zip(comparison.classes, np.split(order, ends)[:-1], strict=True))
+    return score_comparison(Comparison(truths, found, rules_of(protocol, iou)), protocol, by_size=by_size)
+
+
+def score_comparison(comparison: Comparison, protocol: str, *, by_size: bool) -> Scores:
+    rules, rankings = comparison.rules, comparison.rankings()
+    ious, own = rules.ious_with_half, slice(len(rules.ious))
 
     def by_class(matches: Matches) -> dict[str, ClassScores]:
-        counts = np.bincount(comparison.truth.labels[matches.counted], minlength=len(rankings)).tolist()
-        results = dict.fromkeys(rankings, ClassScores(0, None, None, None))
-        for (name, ranking), objects in zip(rankings.items(), counts, strict=True):
+        counts = comparison.objects(matches.counted)
+        table = class_precisions(rankings, matches.right, matches.wrong, counts, rules.recalls)
+        results = dict.fromkeys(comparison.classes, ClassScores(0, None, None, None))
+        for name, ranking, objects, aps in zip(results, rankings, counts.tolist(), table, strict=True):
             if objects:
-                right, wrong = matches.right[:, ranking], matches.wrong[:, ranking]
-                aps = average_precision(right, wrong, objects, rules.recalls)
-                recall = right[own].sum(axis=1).mean() / objects
+                recall = matches.right[own, ranking].sum(axis=1).mean() / objects
                 results[name] = ClassScores(
                     objects, float(aps[own].mean()), float(aps[ious.index(0.5)]), float(recall)
                 )
@@ -91,27 +88,35 @@ def score(
             size: _mean([each.ap for each in by_class(comparison.match(ious, areas)).values()])
             for size, areas in (SIZES.items() if by_size else ())
         },
-        images=len(truths),
+        images=comparison.picture_count,
         objects=sum(each.objects for each in per_class.values()),
         max_detections=comparison.cap,
     )
 
 
-def average_precision(right: Mask, wrong: Mask, objects: int, recalls: Sequence[float] | None) -> Floats:
-    """(T, D) outcomes of one class's detections, surest first -> (T,) AP."""
-    results = np.zeros(len(right))
-    # How many objects must be found to reach each recall, less one.
-    points = (
-        slice(objects) if recalls is None else np.searchsorted(np.arange(1, objects + 1) / objects, recalls)
-    )
+def class_precisions(
+    rankings: Sequence[Indices], right: Mask, wrong: Mask, objects: Indices, recalls: Sequence[float] | None
+) -> Floats:
+    """(T, D) outcomes of all detections -> (classes, T) AP; NaN for a class without objects."""
+    table = np.full((len(rankings), len(right)), np.nan)
+    for label in np.flatnonzero(objects):
+        ranking = rankings[label]
+        outcomes = right.take(ranking, axis=1), wrong.take(ranking, axis=1)
+        table[label] = precision_curves(*outcomes, objects[label], recalls).mean(axis=1)
+    return table
+
+
+def precision_curves(right: Mask, wrong: Mask, objects: int, recalls: Sequence[float] | None) -> Floats:
+    """(T, D) outcomes of one class's detections, surest first -> (T, recalls) the best precision at each."""
+    precision = np.zeros((len(right), objects))
     for level in range(len(right)):
         # Precision rises only at a right detection, so those alone shape its envelope.
         places = np.flatnonzero(right[level][right[level] | wrong[level]]) + 1
-        precision = np.zeros(objects)
-        precision[: len(places)] = np.arange(1, len(places) + 1) / places
-        envelope = np.maximum.accumulate(precision[::-1])[::-1]
-        results[level] = envelope[points].mean()
-    return results
+        precision[level, : len(places)] = np.arange(1, len(places) + 1) / places
+    envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
+    if recalls is None:
+        return envelope
+    return envelope[:, np.searchsorted(np.arange(1, objects + 1) / objects, recalls)]
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
