@@ -1,66 +1,124 @@
 """A trained model, ready to predict."""
 
+from collections.abc import Iterable, Iterator
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from PIL import Image
 
 from boxwood.boxes import Floats, clip, sides
 from boxwood.detections import Detections, check_threshold
 from boxwood.errors import BoxwoodError
 from boxwood.images import ImageSource, open_image
 from boxwood.inference.model_file import read_model
-from boxwood.inference.runtime import DETECTIONS, PIXELS, PROPOSALS, open_session
+from boxwood.inference.runtime import DETECTIONS, GRAPH_ERRORS, PIXELS, PROPOSALS, CpuNetwork, cuda_session
+from boxwood.inference.tiles import merge_tiles, tile_views
 from boxwood.inference.winograd import with_fast_convolutions
-from boxwood.parallel import usable_cores
+from boxwood.parallel import ordered_map, usable_cores
 from boxwood.proposals.listed import checked_boxes
 from boxwood.views import View
+
+MOST_CORES = 8
+SMALLEST_TILE = 32
 
 
 class Detector:
     """What `boxwood.train` and `boxwood.load` return. Several threads may call one at once."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, device: str | None = None) -> None:
         model = read_model(path)
         self.path = path
         self.description = model.description
         self.classes = model.description.classes
         self.threshold = model.description.threshold
+        self.learnt = model.learnt
         # Whether it looks proposals up by the picture's file name, which a decoded picture does not have.
         self.needs_path = bool(model.description.proposer and model.description.proposer.file)
-        graph, weights = with_fast_convolutions(model.graph, model.weights, model.description.preprocessing)
-        self._session = open_session(graph, weights, threads=min(usable_cores(), 8))
+        on_gpu = cuda_session(model.graph, model.weights, device)
+        self.device = (device or "cuda") if on_gpu else "cpu"
+        try:
+            self._network = on_gpu or CpuNetwork(
+                *with_fast_convolutions(model.graph, model.weights, model.description.preprocessing),
+                cores=min(usable_cores(), MOST_CORES),
+            )
+        except GRAPH_ERRORS as error:
+            raise BoxwoodError(
+                f"onnxruntime cannot run {path} ({error}). Copy the file again, or upgrade onnxruntime."
+            ) from error
 
     def predict(
-        self, source: ImageSource, threshold: float | None = None, *, proposals: ArrayLike | None = None
+        self,
+        source: ImageSource,
+        threshold: float | None = None,
+        *,
+        proposals: ArrayLike | None = None,
+        tile: int | None = None,
     ) -> Detections:
         """The objects on a picture: a path, a PIL image or an RGB array. Best first.
 
-        `threshold` replaces the model's own; 0 gives every box. `proposals`, as (R, 4) boxes, are for a
-        model that classifies given regions, in place of those it would search for.
+        `threshold` replaces the model's own; 0 gives every box. `tile`, a side in the picture's pixels,
+        replaces the model's own tiles; 0 turns them off. `proposals`, as (R, 4) boxes, are for a model that
+        classifies given regions, in place of those it would search for.
         """
         check_threshold(threshold)
+        tile_size = self._tile_size(tile)
         image = open_image(source)
-        view = self.description.preprocessing.view(*image.size)
-        inputs: dict[str, NDArray[np.generic]] = {PIXELS: view.render(image)[None]}
-        if proposer := self.description.proposer:
-            if proposals is None:
-                regions = proposer.propose(source if self.needs_path else image)
-            else:
-                regions = checked_boxes(proposals, "The proposals")
-            if len(regions) == 0:
-                return Detections.empty(self.classes)
-            inputs[PROPOSALS] = view.to_canvas(regions).astype(np.float32)
-        elif proposals is not None:
+        regions = self._regions(source if self.needs_path else image, proposals)
+        views = tile_views(self.description.preprocessing, image.size, tile_size)
+        found = merge_tiles(views, [self._detect(image, view, regions) for view in views], image.size)
+        return found.above(self.threshold if threshold is None else threshold)
+
+    def predict_frames(
+        self, frames: Iterable[ImageSource], threshold: float | None = None, *, tile: int | None = None
+    ) -> Iterator[Detections]:
+        """`predict` for each of any number of pictures, in order, a few at a time on all cores."""
+        check_threshold(threshold)
+        self._tile_size(tile)
+        # A camera may fill one array again and again, and a GIF's frames are all one PIL image.
+        own = (frame.copy() if isinstance(frame, np.ndarray | Image.Image) else frame for frame in frames)
+        return ordered_map(lambda frame: self.predict(frame, threshold, tile=tile), own)
+
+    def _tile_size(self, tile: int | None) -> tuple[int, int] | None:
+        if tile is None:
+            return self.description.tile
+        if not isinstance(tile, Integral) or (tile != 0 and tile < SMALLEST_TILE):
+            raise BoxwoodError(
+                f"A tile cannot be {tile!r} pixels. Give a whole number from {SMALLEST_TILE}, or 0 for none."
+            )
+        return (tile, tile) if tile else None
+
+    def _regions(self, source: ImageSource, proposals: ArrayLike | None) -> Floats | None:
+        proposer = self.description.proposer
+        if proposals is None:
+            return proposer.propose(source) if proposer else None
+        if not proposer:
             raise BoxwoodError(
                 f"A model of the recipe {self.description.recipe} takes no proposals. Leave them out."
             )
-        boxes, scores, labels = self._session.run(DETECTIONS, inputs)
-        found = on_picture(boxes, scores, labels, self.classes, view, image.size)
-        return found.above(self.threshold if threshold is None else threshold)
+        return checked_boxes(proposals, "The proposals")
+
+    def _detect(self, image: Image.Image, view: View, regions: Floats | None) -> Detections:
+        inputs = network_inputs(image, view, regions)
+        if inputs is None:
+            return Detections.empty(self.classes)
+        boxes, scores, labels = self._network.run(DETECTIONS, inputs)
+        return on_picture(boxes, scores, labels, self.classes, view, image.size)
 
     def __repr__(self) -> str:
         return f"Detector({str(self.path)!r}, classes={list(self.classes)}, threshold={self.threshold})"
+
+
+def network_inputs(
+    image: Image.Image, view: View, regions: Floats | None
+) -> dict[str, NDArray[np.generic]] | None:
+    """None where the network classifies regions, and the view holds none."""
+    if regions is None:
+        return {PIXELS: view.render(image)[None]}
+    regions = view.to_canvas(regions).astype(np.float32)
+    regions = regions[((regions[:, 2:] >= 0) & (regions[:, :2] <= view.canvas)).all(axis=1)]
+    return {PIXELS: view.render(image)[None], PROPOSALS: regions} if len(regions) else None
 
 
 def on_picture(

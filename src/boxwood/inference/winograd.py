@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike
 
-from boxwood.inference.runtime import PIXELS, Weights
+from boxwood.inference.runtime import PIXELS, Weights, rebuilt
 from boxwood.views import Resizing
 
 FEWEST_CHANNEL_PAIRS = 128 * 256
@@ -57,11 +57,7 @@ def with_fast_convolutions(
     used = {name for node in writer.nodes for name in node.input}
     inputs = [value for value in graph.graph.input if value.name in used or value.name not in weights]
     inputs += map(onnx.helper.make_empty_tensor_value_info, writer.weights)
-    rewritten = onnx.helper.make_graph(
-        writer.nodes, graph.graph.name, inputs, graph.graph.output, graph.graph.initializer
-    )
-    model = onnx.helper.make_model(rewritten, opset_imports=graph.opset_import, ir_version=graph.ir_version)
-    return model, weights | writer.weights
+    return rebuilt(graph, writer.nodes, inputs), weights | writer.weights
 
 
 class _Writer:
