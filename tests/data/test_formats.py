@@ -331,3 +331,44 @@ def test_a_live_absolute_path(tmp_path, local, meant):
     assert [s.path for s in read(tmp_path / "set", {local: None, "l.json": labels}).samples] == [
         tmp_path / meant
     ]
+
+
+def _voc_file(x1, y1, x2, y2):
+    corners = f"<xmin>{x1}</xmin><ymin>{y1}</ymin><xmax>{x2}</xmax><ymax>{y2}</ymax>"
+    return f"<annotation><object><name>cat</name><bndbox>{corners}</bndbox></object></annotation>"
+
+
+def _labelme_file(x1, y1, x2, y2):
+    return {"shapes": [{"label": "cat", "shape_type": "rectangle", "points": [[x1, y1], [x2, y2]]}]}
+
+
+FRACTIONS = {"a": (0.1, 0.1, 0.3, 0.5), "b": (0, 0, 1, 1), "c": (1, 0.5, 0.5, 1)}
+CVAT_BOX = '<image name="{}.jpg"><box label="cat" xtl="{}" ytl="{}" xbr="{}" ybr="{}"/></image>'
+CVAT_BOXES = "".join(CVAT_BOX.format(name, *box) for name, box in FRACTIONS.items())
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {f"{name}.xml": _voc_file(*box) for name, box in FRACTIONS.items()},
+        {f"{name}.json": _labelme_file(*box) for name, box in FRACTIONS.items()},
+        {"l.xml": f"<annotations>{CVAT_BOXES}</annotations>"},
+    ],
+    ids=["voc", "labelme", "cvat"],
+)
+def test_fractions_where_a_format_has_pixels(tmp_path, labels):
+    assert boxes(read(tmp_path, labels | {f"{name}.jpg": None for name in FRACTIONS})) == {
+        "a.jpg": [CAT],
+        "b.jpg": [("cat", 0, 0, 200, 100)],
+        "c.jpg": [("cat", 100, 50, 200, 100)],
+    }
+
+
+def test_a_corner_pixel_among_boxes_in_pixels_is_no_fraction(tmp_path):
+    files = {
+        "a.jpg": None,
+        "a.xml": _voc_file(21.5, 11, 60, 50),
+        "b.jpg": None,
+        "b.xml": _voc_file(1, 1, 1, 1),
+    }
+    assert boxes(read(tmp_path, files))["b.jpg"] == [("cat", 0, 0, 1, 1)]

@@ -23,6 +23,8 @@ BOX = np.dtype(
 Boxes = NDArray[np.void]
 Corners = tuple[float, float, float, float]
 
+LARGEST_FRACTION = 1.5  # a box in fractions may overhang its picture
+
 # What a box's four numbers are. "either" is pixels unless a whole file stays within 0 to 1;
 # "unordered" is likewise, but may be corners, a corner and a size, or a centre and a size.
 Units = Literal["pixels", "fractions", "either", "unordered", "unordered fractions"]
@@ -81,7 +83,7 @@ class Labels:
         file: str,
         *names: str,
         size: tuple[float, float] = (0, 0),
-        units: Units = "pixels",
+        units: Units = "either",
         id: int | str | None = None,
         splits: tuple[str, ...] = (),
         line: int | None = None,

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from boxwood.boxes import Floats, sides
 from boxwood.data.folder import name_of
-from boxwood.data.labels import Boxes, Entry, Labels
+from boxwood.data.labels import LARGEST_FRACTION, Boxes, Entry, Labels
 from boxwood.data.problems import Kind
 from boxwood.images import Header
 
@@ -42,18 +42,21 @@ def _of_usable_entries(boxes: Boxes, entries: list[Entry]) -> Boxes:
 
 
 def _to_pixels(corners: Floats, owners: NDArray[np.intp], labels: Labels) -> None:
-    in_pixels = {
-        labels.entries[index].file for index in np.unique(owners[(corners > 1.5).any(axis=1)]).tolist()
-    }
-    with_fractions = {
-        labels.entries[index].file for index in np.unique(owners[(corners % 1 > 0).any(axis=1)]).tolist()
-    }
+    def entries_with(numbers: NDArray[np.bool_]) -> list[Entry]:
+        return [labels.entries[index] for index in np.unique(owners[numbers.any(axis=1)]).tolist()]
+
+    def source(entry: Entry) -> str:
+        """A picture's own file may hold just 0, 0, 1, 1, which the other files of its format explain."""
+        return entry.format if entry.format in ("voc", "labelme") else entry.file
+
+    in_pixels = {entry.file for entry in entries_with(corners > LARGEST_FRACTION)}
+    with_fractions = {source(entry) for entry in entries_with(corners % 1 > 0) if entry.file not in in_pixels}
     scales = np.ones((len(labels.entries), 2))
     for entry in labels.entries:
         if (
             entry.units in ("either", "unordered")
             and entry.file not in in_pixels
-            and entry.file in with_fractions
+            and source(entry) in with_fractions
         ):
             entry.units = "fractions" if entry.units == "either" else "unordered fractions"
         if entry.header and entry.units.endswith("fractions"):

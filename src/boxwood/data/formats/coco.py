@@ -85,7 +85,7 @@ def _read_file(file: str, content: File, split: str | None, labels: Labels) -> N
     splits = (split,) if split else ()
     for picture in content.images:
         name, size = picture.file_name or picture.coco_url or "", (picture.width or 0, picture.height or 0)
-        entry = labels.add_picture(file, name, size=size, units="either", id=picture.id, splits=splits)
+        entry = labels.add_picture(file, name, size=size, id=picture.id, splits=splits)
         if (first := entries.setdefault(str(picture.id), entry)).names != entry.names:
             for each in (first, entry):
                 labels.reject(each, f"{first.names[0]} and {name} share the id {picture.id}")

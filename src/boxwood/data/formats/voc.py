@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from boxwood.data.dataset import Dataset
 from boxwood.data.folder import Folder, Unreadable, without_suffix
 from boxwood.data.formats.common import lost, lost_classes, rows_of, write_text
-from boxwood.data.labels import Labels, declared_size
+from boxwood.data.labels import LARGEST_FRACTION, Labels, declared_size
 from boxwood.data.text import is_true, number, read_start, read_xml
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -41,16 +41,20 @@ def _read_picture(file: str, root: Element, labels: Labels) -> None:
     items = root.findall("object")
     if not items and any(child.tag.lower() in ("object", "objects") and len(child) for child in root):
         labels.reject(entry, "its objects are not VOC's <object> elements")
+    stated = []
     for place, item in enumerate(items, 1):
         box = item.find("bndbox")
         try:
             if box is None:
                 raise Unreadable("an <object> has no <bndbox>")
-            x1, y1, x2, y2 = map(number, map(box.findtext, _CORNERS))
+            stated.append((place, item, [*map(number, map(box.findtext, _CORNERS))]))
         except Unreadable as error:
             labels.reject(entry, error, place)
-            continue
-        (x1, x2), (y1, y2) = _continuous(x1, x2), _continuous(y1, y2)
+    values = [value for _, _, corners in stated for value in corners]
+    in_fractions = max(values, default=0) <= LARGEST_FRACTION and any(value % 1 for value in values)
+    for place, item, (x1, y1, x2, y2) in stated:
+        if not in_fractions:
+            (x1, x2), (y1, y2) = _continuous(x1, x2), _continuous(y1, y2)
         difficult = is_true(item.findtext("difficult"))
         labels.add_box(entry, item.findtext("name") or "", (x1, y1, x2, y2), place, difficult)
 
