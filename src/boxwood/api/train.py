@@ -25,6 +25,7 @@ def train(
     size: int | None = None,
     backbone: str | None = None,
     train_split: str | None = None,
+    prefer: str | None = None,
     settings: Mapping[str, object] | None = None,
     start_from: str | PathLike[str] | None = None,
     overwrite: bool = False,
@@ -41,7 +42,7 @@ def train(
     started = monotonic()
     request = Request(
         recipe=model,
-        settings=merged_settings(settings, size=size, backbone=backbone),
+        settings=merged_settings(settings, size=size, backbone=backbone, prefer=prefer),
         start_from=None if start_from is None else str(start_from),
         seconds=None if time is None else parse_seconds(time),
         epochs=epochs,

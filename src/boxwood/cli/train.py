@@ -29,6 +29,9 @@ def train(
     train_split: Annotated[
         str | None, Option("--train-split", metavar="NAME", help="The split to learn from.")
     ] = None,
+    prefer: Annotated[
+        str | None, Option("--prefer", metavar="GOAL", help="accuracy (the default), or speed of prediction.")
+    ] = None,
     settings: Settings = None,
     start_from: Annotated[
         str | None, Option("--from", metavar="MODEL", help="Start from an earlier model, or from `scratch`.")
@@ -53,6 +56,7 @@ def train(
         size=size,
         backbone=backbone,
         train_split=train_split,
+        prefer=prefer,
         settings=parse_settings(settings),
         start_from=start_from,
         overwrite=overwrite,

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from boxwood.files import written_whole
+from boxwood.training.request import DataChoice
 
 METRICS_NAME = "metrics.json"
 
@@ -22,6 +23,7 @@ class ValidationRecord(msgspec.Struct, kw_only=True):
 
 class Record(msgspec.Struct, kw_only=True):
     run: str
+    data: DataChoice | None = None
     recipe: str
     settings: dict[str, Any]
     seed: int

@@ -3,9 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import msgspec
+
 from boxwood.errors import BoxwoodError
 
 SHORTEST_SECONDS = 5
+
+
+class DataChoice(msgspec.Struct, frozen=True):
+    """What `read_dataset` needs to read the same pictures again."""
+
+    path: str  # absolute
+    format: str | None
+    classes: str | list[str] | dict[str, str] | None
 
 
 @dataclass(frozen=True, kw_only=True)

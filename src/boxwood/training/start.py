@@ -4,6 +4,8 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
 
+import msgspec
+
 from boxwood.data.checks import summary
 from boxwood.data.classes import ClassChoice
 from boxwood.data.dataset import Dataset
@@ -15,7 +17,7 @@ from boxwood.progress import duration, progress_bar, say
 from boxwood.training.clock import Clock
 from boxwood.training.meter import Meter
 from boxwood.training.record import Record
-from boxwood.training.request import Request
+from boxwood.training.request import DataChoice, Request
 from boxwood.training.run_folder import run_folder
 
 SPLITTING_SHARE = 0.7  # of the budget, at most
@@ -53,6 +55,7 @@ def start(
                     abandoned.set()
             say(f"Training on {split.description}.")
             record = run(request, origin, dataset.classes, split, folder, meter)
+        record.data = DataChoice(str(data.absolute()), format, msgspec.to_builtins(classes))
         record.write()
     say("\n".join(record.closing_lines((split.validation or split.train)[0].path.parent)))
     return record
