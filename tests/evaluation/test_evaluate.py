@@ -1,8 +1,11 @@
 import json
 import runpy
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +16,7 @@ import boxwood
 from boxwood import BoxwoodError
 from boxwood.cli.main import app
 from boxwood.data.reading import read_dataset
+from boxwood.inference.model_file import digest_of
 
 draw_shapes = runpy.run_path(Path(__file__).parents[2] / "examples" / "draw_shapes.py")["draw_shapes"]
 SHAPES = ("circle", "square", "triangle")
@@ -45,6 +49,9 @@ class Oracle:
     """Finds every object, but with scores under its own threshold."""
 
     threshold = 0.5
+    learnt = frozenset()
+    path = Path("runs/oracle")
+    description = SimpleNamespace(recipe="auto")
 
     def __init__(self, data, names=SHAPES, classes=None):
         self.truth = {sample.path: sample.truth for sample in read_dataset(data, classes=classes).samples}
@@ -191,12 +198,20 @@ def test_out_spares_the_data_set_and_a_runs_own_metrics(shapes, perfect, scored,
         (data, tmp_path / "link"),
         (data / "test/_annotations.coco.json", data / "test"),
     ]:
-        with pytest.raises(BoxwoodError, match="part of the data set"):
+        with pytest.raises(BoxwoodError, match="inside the data set"):
             scored(perfect, labels, out=out)
     assert not list(data.rglob("metrics.json"))
     (tmp_path / "metrics.json").write_text('{"ap": 0.5, "seconds": {}}')
     with pytest.raises(BoxwoodError, match="was not written by"):
         scored(perfect, out=tmp_path)
+
+
+def test_out_replaces_its_own_page_and_no_other(perfect, scored, tmp_path):
+    for _ in range(2):
+        scored(perfect, out=tmp_path / "out")
+    (tmp_path / "out/report.html").write_text("<h1>My thesis</h1>")
+    with pytest.raises(BoxwoodError, match=r"report\.html was not written by"):
+        scored(perfect, out=tmp_path / "out")
 
 
 def test_the_command_prints_a_table_or_json_and_writes_metrics(shapes, perfect, tmp_path):
@@ -206,7 +221,9 @@ def test_the_command_prints_a_table_or_json_and_writes_metrics(shapes, perfect, 
     assert ["All", "classes", str(len(perfect["annotations"])), "100.0", "100.0", "100.0"] in rows
     assert set(SHAPES) <= {row[0] for row in rows if row}
     printed = json.loads(CliRunner().invoke(app, [*command, "--json", "--protocol", "voc12"]).stdout)
-    assert printed == json.loads((tmp_path / "metrics.json").read_text())
+    written = json.loads((tmp_path / "metrics.json").read_text())
+    assert written.items() >= printed.items()
+    assert written["errors"]["missed"] == {"ap50_cost": 0, "count": 0}
     assert (printed["protocol"], printed["ap"], printed["per_class"]["circle"]["ap50"]) == ("voc12", 1, 1)
 
 
@@ -232,8 +249,32 @@ def test_cocos_ignore_field_is_honoured(tmp_path, scored, protocol, detected):
     assert (scores.ap, scores.objects) == (1, 1)
 
 
-def test_a_leak_is_told_with_a_models_score(tmp_path, capsys):
+@pytest.mark.parametrize("by_model", [True, False])
+def test_a_leak_is_told_with_the_score(tmp_path, capsys, scored, by_model):
     files = {"train/a.jpg": scene(1), "test/b.jpg": scene(1), "test/c.jpg": scene(2)}
-    data = make(tmp_path, files | {"l.json": coco({name: [CAT] for name in files})})
-    assert boxwood.evaluate(Oracle(data, ("cat",)), data).ap == 1
+    labels, out = coco({name: [CAT] for name in files}), tmp_path / "out"
+    data = make(tmp_path / "data", files | {"l.json": labels})
+    if by_model:
+        assert boxwood.evaluate(Oracle(data, ("cat",)), data, out=out).ap == 1
+    else:
+        assert scored([each | {"score": 1} for each in labels["annotations"][1:]], data, out=out).ap == 1
     assert "may flatter: 1 of 2 pictures in test" in capsys.readouterr().err
+    assert "a near-copy of 1 of these pictures" in (out / "report.html").read_text(encoding="utf-8")
+
+
+def test_pictures_that_the_model_has_learnt_are_told(shapes, tmp_path, capsys):
+    model = Oracle(shapes)
+    model.learnt = {digest_of(path) for path in (shapes / "train").glob("*.jpg")}
+    boxwood.evaluate(model, shapes, split="all", out=tmp_path)
+    assert "has learnt 16 of 20 pictures" in capsys.readouterr().err
+    assert "has learnt 16 of these pictures" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_report_on_a_file_loads_no_heavy_library(shapes, perfect, tmp_path):
+    (tmp_path / "found.json").write_text(json.dumps(perfect))
+    script = """
+import sys, boxwood
+boxwood.evaluate(None, sys.argv[1], detections="found.json", out="out")
+sys.exit(", ".join({"torch", "onnxruntime", "matplotlib"} & sys.modules.keys()) or 0)"""
+    subprocess.run([sys.executable, "-c", script, shapes], cwd=tmp_path, check=True)
+    assert (tmp_path / "out/report.html").exists()

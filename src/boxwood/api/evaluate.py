@@ -1,14 +1,17 @@
 """`boxwood.evaluate`."""
 
+import time
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from boxwood.data.bounds import refuse_inside
 from boxwood.data.classes import ClassChoice
+from boxwood.data.reading import read_dataset
 from boxwood.errors import BoxwoodError
-from boxwood.evaluation.running import score_split
+from boxwood.evaluation.protocols import rules_of
+from boxwood.evaluation.running import run_trial
 from boxwood.evaluation.scores import Scores
-from boxwood.report.metrics import metrics_path, write_metrics
 
 if TYPE_CHECKING:
     from boxwood.inference.detector import Detector
@@ -29,9 +32,11 @@ def evaluate(
     """Score a detector or a model's path, or else a COCO file of `detections`, against labelled `data`.
 
     `split` defaults to the test split, else the validation split, else every picture. `protocol` is
-    "coco", "voc07" or "voc12", and `iou` replaces its own. `out` is a folder for metrics.json.
+    "coco", "voc07" or "voc12", and `iou` replaces its own. `out` is a folder for metrics.json and
+    report.html.
     """
-    target = None if out is None else metrics_path(Path(out), Path(data))
+    started, data = time.monotonic(), Path(data)
+    rules_of(protocol, iou)  # refuse a bad option before the work
     source: Detector | Path
     if model is None and detections is not None:
         source = Path(detections)
@@ -43,9 +48,13 @@ def evaluate(
         source = load(model)
     else:
         source = model
-    scores = score_split(
-        source, Path(data), split=split, protocol=protocol, iou=iou, format=format, classes=classes
-    )
-    if target:
-        write_metrics(scores, target)
-    return scores
+    dataset = read_dataset(data, format=format, need_images=not isinstance(source, Path))
+    if out is None:
+        return run_trial(source, data, dataset, split=split, classes=classes).scores(protocol, iou)
+
+    from boxwood.report.results import refuse_to_replace, write_results  # pages take a moment to import
+
+    refuse_inside(Path(out), data, dataset)
+    refuse_to_replace(Path(out))
+    trial = run_trial(source, data, dataset, split=split, classes=classes)
+    return write_results(Path(out), source, data, trial, protocol=protocol, iou=iou, started=started)

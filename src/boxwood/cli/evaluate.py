@@ -26,7 +26,9 @@ def evaluate(
     iou: Annotated[
         float | None, Option("--iou", metavar="T", help="Score at this one IoU, in place of the protocol's.")
     ] = None,
-    out: Annotated[Path | None, Option("--out", metavar="DIR", help="Write metrics.json here.")] = None,
+    out: Annotated[
+        Path | None, Option("--out", metavar="DIR", help="Write report.html and metrics.json here.")
+    ] = None,
     format: Format = None,
     classes: Classes = None,
     as_json: Json = False,

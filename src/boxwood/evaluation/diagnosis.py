@@ -13,7 +13,7 @@ from boxwood.evaluation.intervals import Intervals, intervals
 from boxwood.evaluation.matching import Comparison, Indices
 from boxwood.evaluation.mistakes import MISTAKES, Kind, Mistakes
 from boxwood.evaluation.protocols import rules_of
-from boxwood.evaluation.scores import Scores, score_comparison
+from boxwood.evaluation.scores import SIZES, Scores, score_comparison
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,10 @@ class Diagnosis:
     costs: dict[Kind, float]  # of AP50
     threshold: float
     counts: Indices  # (classes, kinds) at the threshold
+
+    def objects_by_size(self) -> dict[str, int]:
+        comparison = self.mistakes.comparison
+        return {size: int(comparison.counted(areas).sum()) for size, areas in SIZES.items()}
 
     def to_dict(self) -> dict[str, Any]:
         """What metrics.json holds beside the scores."""

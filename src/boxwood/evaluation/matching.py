@@ -67,11 +67,8 @@ class Comparison:
 
         With `areas`, boxes outside that range are ignored, as are detections outside it that took none.
         """
-        counted, may_be_wrong = ~self._ignored, np.ones(len(self.found), dtype=bool)
-        if areas:
-            assert self.truth.areas is not None
-            counted = counted & _within(self.truth.areas, areas)
-            may_be_wrong = _within(area(self.found.boxes), areas)
+        counted = self.counted(areas)
+        may_be_wrong = _within(area(self.found.boxes), areas) if areas else True
         floors = np.minimum(ious, 1 - 1e-10)[:, None]  # equal boxes can round to an IoU just under 1
         free = np.ones((len(ious), len(self.truth)), dtype=bool)
         taken = np.full((len(ious), len(self.found)), -1, dtype=np.int32)
@@ -88,6 +85,11 @@ class Comparison:
 
         right = np.append(counted, False)[taken]
         return Matches(taken, right, (taken < 0) & may_be_wrong, counted)
+
+    def counted(self, areas: tuple[float, float] | None = None) -> Mask:
+        """(G,) the true boxes that a detector has to find."""
+        assert self.truth.areas is not None
+        return ~self._ignored & (_within(self.truth.areas, areas) if areas else True)
 
     def blocks(self) -> Iterator[tuple[slice, slice]]:
         """Some of one picture's detections, and all its true boxes, for every picture that has both."""

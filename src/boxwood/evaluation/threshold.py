@@ -6,12 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from boxwood.detections import Detections
-from boxwood.evaluation.matching import Comparison
+from boxwood.evaluation.matching import Comparison, Mask
 from boxwood.evaluation.protocols import rules_of
 
 DEFAULT_THRESHOLD = 0.3
 FEWEST_OBJECTS = 10
 PLATEAU = 0.99  # an F1 within this share of the best is as good: the difference is chance
+
+
+def can_choose(objects: int, right: Mask) -> bool:
+    return objects >= FEWEST_OBJECTS and bool(right.any())
 
 
 def best_threshold(
@@ -26,7 +30,7 @@ def best_threshold(
     comparison = Comparison(truths, found, rules)
     matches = comparison.match(rules.ious)
     objects = matches.counted.sum()
-    if objects < FEWEST_OBJECTS or not matches.right.any():
+    if not can_choose(objects, matches.right):
         return default
 
     # Any threshold above cuts[i + 1], up to cuts[i], keeps the same boxes and has the F1 f1[i].

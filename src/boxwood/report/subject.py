@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from boxwood.data.dataset import Sample
+
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
@@ -28,3 +30,6 @@ class Subject:
     leaking: Collection[str] = ()  # POSIX paths of pictures that have a near-copy in training
     learnt: int = 0  # how many of the scored pictures the model had already learnt
     seconds: float | None = None  # that scoring took, outside a run
+
+    def leaks_among(self, samples: Sequence[Sample]) -> int:
+        return sum(sample.path.as_posix() in self.leaking for sample in samples)
