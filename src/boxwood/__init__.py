@@ -8,11 +8,13 @@ if TYPE_CHECKING:
     from boxwood.api.convert import convert
     from boxwood.api.evaluate import evaluate
     from boxwood.api.explain import explain
+    from boxwood.api.export import export
     from boxwood.api.load import load
     from boxwood.api.train import train
     from boxwood.detections import Detections
     from boxwood.errors import BoxwoodError
     from boxwood.inference.detector import Detector
+    from boxwood.inference.video import read_video
 
 __all__ = [
     "BoxwoodError",
@@ -22,7 +24,9 @@ __all__ = [
     "convert",
     "evaluate",
     "explain",
+    "export",
     "load",
+    "read_video",
     "train",
 ]
 
@@ -35,7 +39,9 @@ _HOMES = {
     "convert": "api.convert",
     "evaluate": "api.evaluate",
     "explain": "api.explain",
+    "export": "api.export",
     "load": "api.load",
+    "read_video": "inference.video",
     "train": "api.train",
 }
 

@@ -9,6 +9,7 @@ from boxwood.cli.check import check
 from boxwood.cli.convert import convert
 from boxwood.cli.evaluate import evaluate
 from boxwood.cli.explain import explain
+from boxwood.cli.export import export
 from boxwood.cli.predict import predict
 from boxwood.cli.train import train
 from boxwood.errors import BoxwoodError
@@ -21,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (train, predict, evaluate, check, convert, explain):
+for command in (train, predict, evaluate, check, convert, export, explain):
     app.command()(command)
 
 
@@ -30,6 +31,9 @@ def main() -> None:
         app()
     except BoxwoodError as error:
         print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except ModuleNotFoundError as error:  # an install for prediction leaves out what training needs
+        print(f"Error: This needs {error.name}. Install Boxwood with all its dependencies.", file=sys.stderr)
         sys.exit(2)
     finally:
         gc.freeze()  # else Python spends a second on torch's objects as it exits

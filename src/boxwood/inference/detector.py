@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from numbers import Integral
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +14,22 @@ from boxwood.detections import Detections, check_threshold
 from boxwood.errors import BoxwoodError
 from boxwood.images import ImageSource, open_image
 from boxwood.inference.model_file import read_model
-from boxwood.inference.runtime import DETECTIONS, GRAPH_ERRORS, PIXELS, PROPOSALS, CpuNetwork, cuda_session
+from boxwood.inference.runtime import (
+    DETECTIONS,
+    GRAPH_ERRORS,
+    PIXELS,
+    PROPOSALS,
+    CpuNetwork,
+    Weights,
+    cuda_session,
+    network_cores,
+)
 from boxwood.inference.tiles import merge_tiles, tile_views
 from boxwood.inference.winograd import with_fast_convolutions
-from boxwood.parallel import ordered_map, usable_cores
+from boxwood.parallel import ordered_map
 from boxwood.proposals.listed import checked_boxes
 from boxwood.views import View
 
-MOST_CORES = 8
 SMALLEST_TILE = 32
 
 
@@ -41,7 +50,7 @@ class Detector:
         try:
             self._network = on_gpu or CpuNetwork(
                 *with_fast_convolutions(model.graph, model.weights, model.description.preprocessing),
-                cores=min(usable_cores(), MOST_CORES),
+                cores=network_cores(),
             )
         except GRAPH_ERRORS as error:
             raise BoxwoodError(
@@ -68,7 +77,7 @@ class Detector:
         regions = self._regions(source if self.needs_path else image, proposals)
         views = tile_views(self.description.preprocessing, image.size, tile_size)
         found = merge_tiles(views, [self._detect(image, view, regions) for view in views], image.size)
-        return found.above(self.threshold if threshold is None else threshold)
+        return found.above(self.threshold if threshold is None else threshold).of(source)
 
     def predict_frames(
         self, frames: Iterable[ImageSource], threshold: float | None = None, *, tile: int | None = None
@@ -77,8 +86,14 @@ class Detector:
         check_threshold(threshold)
         self._tile_size(tile)
         # A camera may fill one array again and again, and a GIF's frames are all one PIL image.
-        own = (frame.copy() if isinstance(frame, np.ndarray | Image.Image) else frame for frame in frames)
+        own = (frame if isinstance(frame, str | PathLike) else open_image(frame) for frame in frames)
         return ordered_map(lambda frame: self.predict(frame, threshold, tile=tile), own)
+
+    def network_inputs(self, picture: Path) -> Iterator[Weights]:
+        """What `predict` gives the network, for each view of a picture."""
+        image, regions = open_image(picture), self._regions(picture, None)
+        views = tile_views(self.description.preprocessing, image.size, self.description.tile)
+        return filter(None, (_inputs(image, view, regions) for view in views))
 
     def _tile_size(self, tile: int | None) -> tuple[int, int] | None:
         if tile is None:
@@ -100,7 +115,7 @@ class Detector:
         return checked_boxes(proposals, "The proposals")
 
     def _detect(self, image: Image.Image, view: View, regions: Floats | None) -> Detections:
-        inputs = network_inputs(image, view, regions)
+        inputs = _inputs(image, view, regions)
         if inputs is None:
             return Detections.empty(self.classes)
         boxes, scores, labels = self._network.run(DETECTIONS, inputs)
@@ -110,9 +125,7 @@ class Detector:
         return f"Detector({str(self.path)!r}, classes={list(self.classes)}, threshold={self.threshold})"
 
 
-def network_inputs(
-    image: Image.Image, view: View, regions: Floats | None
-) -> dict[str, NDArray[np.generic]] | None:
+def _inputs(image: Image.Image, view: View, regions: Floats | None) -> Weights | None:
     """None where the network classifies regions, and the view holds none."""
     if regions is None:
         return {PIXELS: view.render(image)[None]}

@@ -5,6 +5,8 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Lock
 from typing import Any
 
@@ -12,6 +14,7 @@ import onnx
 from numpy.typing import NDArray
 
 from boxwood.errors import BoxwoodError
+from boxwood.parallel import usable_cores
 
 # onnxruntime's own builds report to their maker, unless this is set before they start.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -68,7 +71,11 @@ def rebuilt(
     return onnx.helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
 
 
-def session_options(threads: int) -> onnxruntime.SessionOptions:
+def network_cores() -> int:
+    return min(usable_cores(), 8)  # one picture's layers are too small to keep more busy
+
+
+def _options(threads: int) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # failures are raised; nothing need be logged
@@ -79,6 +86,19 @@ def session_options(threads: int) -> onnxruntime.SessionOptions:
 
 def open_session(graph: onnx.ModelProto, weights: Weights, *, threads: int) -> onnxruntime.InferenceSession:
     return _session(with_weights(graph, weights).SerializeToString(), threads, [CPU])
+
+
+def simplified(graph: onnx.ModelProto, weights: Weights) -> tuple[onnx.ModelProto, Weights]:
+    """With constants worked out and batch norms folded into their convolutions, in standard operators."""
+    options = _options(1)
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    with TemporaryDirectory() as folder:
+        options.optimized_model_filepath = str(Path(folder) / "simplified.onnx")
+        onnxruntime.InferenceSession(with_weights(graph, weights).SerializeToString(), options, [CPU])
+        model = onnx.load(options.optimized_model_filepath)
+    del model.opset_import[:]  # it lists every domain that onnxruntime knows
+    model.opset_import.extend(graph.opset_import)
+    return without_weights(model)
 
 
 class CpuNetwork:
@@ -137,4 +157,4 @@ def cuda_session(
 
 def _session(model: bytes, threads: int, providers: list[Any]) -> onnxruntime.InferenceSession:
     # On any failure, the fallback would print to standard output and open the model again.
-    return onnxruntime.InferenceSession(model, session_options(threads), providers, enable_fallback=False)
+    return onnxruntime.InferenceSession(model, _options(threads), providers, enable_fallback=False)
