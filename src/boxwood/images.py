@@ -6,8 +6,9 @@ import re
 import struct
 import sys
 import warnings
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,9 @@ IMAGE_SUFFIXES = frozenset(
     for name in "jpg jpeg jfif png bmp gif tif tiff webp pgm ppm avif heic heif".split()  # noqa: SIM905
 )
 MAX_PIXELS = 175_000_000  # just under the count at which Pillow refuses
+# Every drawing carries this comment, which tells it from a user's own picture.
+SIGNATURE = "Boxes drawn by Boxwood"
+_BAND = 2**22  # values converted at a time: a whole deep picture in floats could take gigabytes
 
 # Of all that Pillow can open, these alone: some of the others run outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
@@ -62,9 +66,25 @@ class Header(NamedTuple):
     orientation: int = 1  # EXIF's; from 5 up, the stored sides are swapped
 
 
+class PictureLink:
+    """The way back to a picture: its path, or a weak reference to one in memory."""
+
+    def __init__(self, source: ImageSource | None = None) -> None:
+        self._path = os.path.abspath(source) if isinstance(source, str | os.PathLike) else None
+        self._held = weakref.ref(source) if isinstance(source, Image.Image | np.ndarray) else None
+
+    def source(self) -> ImageSource | None:
+        return self._held() if self._held else self._path
+
+    def __getstate__(self) -> dict[str, object]:
+        """A weak reference cannot go to another process."""
+        return {"_path": self._path, "_held": None}
+
+
 def open_image(source: ImageSource, *, at_least: int | None = None) -> Image.Image:
     """Decode a file, a PIL image or an RGB array.
 
+    An upright RGB PIL image is not copied.
     With `at_least`, a large JPEG may come back reduced, with both sides still that long: far faster.
     """
     if not isinstance(source, str | os.PathLike | Image.Image):
@@ -98,13 +118,25 @@ def read_header(path: str | os.PathLike[str]) -> Header:
     except (OSError, struct.error):
         pass  # Pillow says what is wrong
     with _explained(path), _open(path) as image:
-        orientation, (width, height) = _orientation(image), image.size
-        if orientation > 4 and image.format != "TIFF":  # Pillow turns a TIFF itself
-            width, height = height, width
+        header = _header_of(image)
         if not _ends_properly(image, path):
             image.draft(None, (1, 1))
             image.load()
-        return Header(width, height, orientation)
+        return header
+
+
+def stated_size(path: str | os.PathLike[str]) -> tuple[int, int]:
+    """The upright picture's width and height, without decoding or checking the rest of the file."""
+    with _explained(path), _open(path) as image:
+        return _header_of(image)[:2]
+
+
+def is_drawing(path: str | os.PathLike[str]) -> bool:
+    try:
+        with Image.open(path, formats=("JPEG", "PNG")) as image:
+            return image.info.get("comment") in (SIGNATURE, SIGNATURE.encode())
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
 
 
 def find_images(folder: Path) -> list[Path]:
@@ -172,6 +204,13 @@ def _open(path: str | os.PathLike[str]) -> ImageFile.ImageFile:
         image.close()
         raise Image.DecompressionBombError
     return image
+
+
+def _header_of(image: Image.Image) -> Header:
+    orientation, (width, height) = _orientation(image), image.size
+    if orientation > 4 and image.format != "TIFF":  # Pillow turns a TIFF itself
+        width, height = height, width
+    return Header(width, height, orientation)
 
 
 def _plain_jpeg_header(path: str | os.PathLike[str]) -> Header | None:
@@ -257,7 +296,12 @@ def _as_seen(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         image = _from_array(np.asarray(image))
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        clear = image if image.mode == "RGBA" else image.convert("RGBA")
+        image = Image.new("RGB", clear.size, "white")
+        image.paste(clear, mask=clear)
+        return image
+    if image.mode == "RGB" and type(image) is Image.Image and not image.info:
+        return image
     image = image.convert("RGB")
     image.info = {}  # so that a second call does not turn it again
     return image
@@ -275,7 +319,19 @@ def _with_low_bytes(image: ImageFile.ImageFile, path: str | os.PathLike[str]) ->
 
     with _open(path) as low:
         low.tile = [tile._replace(args=swapped(tile.args)) for tile in low.tile]
-        return _from_array(np.asarray(_upright(image)).astype(np.uint16) << 8 | np.asarray(_upright(low)))
+        pixels = np.zeros((*_header_of(image)[1::-1], 3), np.uint16)
+        for half in (image, low):  # one at a time, and in bands, for memory's sake
+            with closing(half), closing(_upright(half)) as upright:
+                for top, band in _bands(pixels):
+                    band <<= 8
+                    band |= np.asarray(upright.crop((0, top, upright.width, top + len(band))))
+    return _from_array(pixels)
+
+
+def _bands(pixels: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
+    """Views of a few rows each, with the first row's number."""
+    rows = max(1, _BAND // pixels[0].size)
+    return ((top, pixels[top : top + rows]) for top in range(0, len(pixels), rows))
 
 
 def _from_array(pixels: NDArray[Any]) -> Image.Image:
@@ -299,13 +355,19 @@ def _to_eight_bits(pixels: NDArray[Any]) -> NDArray[np.uint8]:
 
     Values in a narrow band of that range, as thermal cameras give, are stretched over black to white.
     """
-    values = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
-    low, high = float(values.min()), float(values.max())
+
+    def finite(band: NDArray[Any]) -> NDArray[np.float32]:
+        return np.nan_to_num(band.astype(np.float32), copy=False, posinf=0, neginf=0)
+
+    ends = np.array([(values.min(), values.max()) for values in (finite(band) for _, band in _bands(pixels))])
+    low, high = float(ends.min()), float(ends.max())
     depths = (1, 8, 10, 12, 14, 16) if pixels.dtype.kind in "bf" else (8, 10, 12, 14, 16)
     black, white = 0.0, next((2.0**bits - 1 for bits in depths if high <= 2**bits - 0.9), high)
     if high > low and (low < -white / 50 or (white > 255 and high - low < white / 8)):
         black, white = low, high
-    values -= black
-    values *= 255 / (white - black)
-    eight_bits: NDArray[np.uint8] = values.round(out=values).clip(0, 255, out=values).astype(np.uint8)
+    eight_bits = np.empty(pixels.shape, np.uint8)
+    for top, band in _bands(pixels):
+        eight_bits[top : top + len(band)] = (
+            ((finite(band) - black) * (255 / (white - black))).round().clip(0, 255)
+        )
     return eight_bits

@@ -41,11 +41,7 @@ class Conversion:
 def convert_dataset(
     data: Path, out: Path, to: str, format: str | None, classes: ClassChoice | None
 ) -> Conversion:
-    writers = {name: entry.writer for name, entry in FORMATS.items() if entry.writer}
-    if (to := to.lower()) not in writers:
-        raise BoxwoodError(f"Boxwood does not write {to!r}. Choose from: {', '.join(writers)}.")
-    if os.path.lexists(out) and (not out.is_dir() or any(out.iterdir())):
-        raise BoxwoodError(f"{out} already exists. Give a new or empty folder.")
+    check_writing(out, to := to.lower())
     refuse_inside(out, data)
     dataset = read_dataset(data, format=format, classes=classes, need_images=None)
     refuse_inside(out, data, dataset)
@@ -56,8 +52,23 @@ def convert_dataset(
         )
     for line in summary(dataset):
         say(line)
+    return write_dataset(dataset, out, to)
+
+
+def check_writing(out: Path, to: str) -> Writer:
+    """The format's writer, if `out` holds nothing that could be lost."""
+    writers = {name: entry.writer for name, entry in FORMATS.items() if entry.writer}
+    if to not in writers:
+        raise BoxwoodError(f"Boxwood does not write {to!r}. Choose from: {', '.join(writers)}.")
+    if os.path.lexists(out) and (not out.is_dir() or any(out.iterdir())):
+        raise BoxwoodError(f"{out} already exists. Give a new or empty folder.")
+    return writers[to]
+
+
+def write_dataset(dataset: Dataset, out: Path, to: str) -> Conversion:
+    notes = _write(dataset, out, check_writing(out, to))
     boxes = sum(len(sample.truth) for sample in dataset.samples)
-    return Conversion(out, to, len(dataset.samples), boxes, tuple(_write(dataset, out, writers[to])))
+    return Conversion(out, to, len(dataset.samples), boxes, tuple(notes))
 
 
 def _write(dataset: Dataset, out: Path, writer: Writer) -> list[str]:

@@ -1,4 +1,4 @@
-"""Which pictures a command reads, and where each one's drawing goes without harming another file."""
+"""Which files a command reads, and where each one's drawing goes without harming another file."""
 
 import os
 import unicodedata
@@ -9,38 +9,62 @@ from pathlib import Path
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
+from boxwood.data.bounds import identity, lies_in
 from boxwood.errors import BoxwoodError
 from boxwood.files import written_whole
-from boxwood.images import find_images
+from boxwood.images import IMAGE_SUFFIXES, SIGNATURE, is_drawing, suffix_of, visible_files
+from boxwood.inference.video import is_drawn_video
 
-# Every drawing carries this comment. It tells a file that may be replaced from a user's own picture.
-SIGNATURE = "Boxes drawn by Boxwood"
 DRAWING_SUFFIXES = (".jpg", ".jpeg", ".png")
+VIDEO_SUFFIXES = frozenset(
+    f".{name}"
+    for name in "mp4 m4v mov 3gp mkv webm avi mpg mpeg ts mts m2ts wmv flv ogv".split()  # noqa: SIM905
+)
+_SOUGHT = (IMAGE_SUFFIXES | VIDEO_SUFFIXES) - {".ts"}  # in a folder, that is more often TypeScript
+# The data sets that `--labels` and `convert` write: a folder of pictures, and what lies beside it.
+_LAYOUTS = {"images": ("annotations", "labels", "labels.csv"), "JPEGImages": ("Annotations",)}
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    picture: Path
+    source: Path
     drawing: Path | None
+
+    @property
+    def is_video(self) -> bool:
+        return _is_video(self.source)
 
 
 def plan_jobs(sources: Sequence[Path], out: Path | None = None) -> list[Job]:
-    """One job for each picture in the files and folders given. Refuses before anything is written."""
-    homes = _find_pictures(sources, out)
+    """One job for each picture and video in the files and folders given. Refuses before any is written."""
+    homes = _find_sources(sources, out)
     if out is None:
-        return [Job(picture, None) for picture in homes]
+        return [Job(source, None) for source in homes]
     if os.path.lexists(out) and not out.is_dir():
         raise BoxwoodError(f"{out} is not a folder. Give --out a folder, or a new name.")
+    check_outside_data_sets(out)
     drawings = [out / name for name in _distinct_names(homes)]
-    inputs = {_identity(picture) for picture in homes} - {None}
+    inputs = {identity(source) for source in homes} - {None}
     for drawing in drawings:
-        if _identity(drawing) in inputs:
+        if identity(drawing) in inputs:
             raise BoxwoodError(f"A drawing would replace the input {drawing}. Give --out another folder.")
-        if os.path.lexists(drawing) and not is_drawing(drawing):
+        if os.path.lexists(drawing) and not _is_ours(drawing):
             raise BoxwoodError(
                 f"A drawing would replace {drawing}, which Boxwood did not draw. Give --out another folder."
             )
     return [Job(*pair) for pair in zip(homes, drawings, strict=True)]
+
+
+def check_outside_data_sets(out: Path) -> None:
+    """Refuses a data set's own folder and that of its pictures, where drawings could pass for those."""
+    real = Path(os.path.realpath(out))
+    places = [(real, name) for name in _LAYOUTS] + [
+        (each.parent, each.name) for each in (real, *real.parents)
+    ]
+    for root, pictures in places:
+        has_labels = any(os.path.lexists(root / labels) for labels in _LAYOUTS.get(pictures, ()))
+        if has_labels and os.path.lexists(root / pictures):
+            raise BoxwoodError(f"{out} is in the data set {root}. Give --out a folder outside it.")
 
 
 def save_drawing(image: Image.Image, path: Path) -> None:
@@ -54,31 +78,34 @@ def save_drawing(image: Image.Image, path: Path) -> None:
             image.save(scratch, comment=SIGNATURE, quality=90, subsampling=0)
 
 
-def _find_pictures(sources: Sequence[Path], out: Path | None) -> dict[Path, Path]:
-    """Each picture once, with the folder that it was found through."""
+def _find_sources(sources: Sequence[Path], out: Path | None) -> dict[Path, Path]:
+    """Each file once, with the folder that it was found through."""
     found: dict[Path, tuple[Path, Path]] = {}
     for source in sources:
         if not os.path.exists(source):  # noqa: PTH110 (Path.exists raises on a name that is too long)
-            raise BoxwoodError(f"{source} does not exist. Give a picture, or a folder of pictures.")
-        home, pictures = (source, find_images(source)) if source.is_dir() else (source.parent, [source])
-        if out and home == source and lies_in(out, source):
-            pictures = [path for path in pictures if not (lies_in(path.parent, out) and is_drawing(path))]
-        for picture in pictures:
-            found.setdefault(picture.absolute(), (picture, home))
+            raise BoxwoodError(f"{source} does not exist. Give a picture, a video, or a folder of them.")
+        home, files = source.parent, [source]
+        if source.is_dir():
+            home = source
+            files = sorted(Path(file) for file in visible_files(str(source)) if suffix_of(file) in _SOUGHT)
+            if out and lies_in(out, source):
+                files = [file for file in files if not (lies_in(file.parent, out) and _is_ours(file))]
+        for file in files:
+            found.setdefault(file.absolute(), (file, home))
     if not found:
         raise BoxwoodError(
-            f"There are no pictures in {', '.join(map(str, sources))}. "
-            "Give files such as JPEG, PNG or TIFF, or a folder that holds some."
+            f"There are no pictures or videos in {', '.join(map(str, sources))}. "
+            "Give files such as JPEG, PNG or MP4, or a folder that holds some."
         )
     return dict(found.values())
 
 
 def _distinct_names(homes: dict[Path, Path]) -> list[Path]:
     """Paths below the output folder that differ even where letter case does not count."""
-    names = [picture.relative_to(home) for picture, home in homes.items()]
+    names = [source.relative_to(home) for source, home in homes.items()]
     if len(set(names)) < len(names):
         names = [home.resolve().name / name for name, home in zip(names, homes.values(), strict=True)]
-    names = [name if name.suffix.lower() in DRAWING_SUFFIXES else Path(f"{name}.jpg") for name in names]
+    names = [_with_written_suffix(name) for name in names]
     wanted = {_folded(name) for name in names}
     last_number: dict[str, int] = {}
     for index, name in enumerate(names):
@@ -96,24 +123,15 @@ def _folded(name: Path) -> str:
     return unicodedata.normalize("NFC", str(name)).casefold()
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
-    """The same for every name of one file, through links and letter case; None if there is no file."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino
+def _with_written_suffix(name: Path) -> Path:
+    if name.suffix.lower() in (*DRAWING_SUFFIXES, ".mp4"):
+        return name
+    return Path(f"{name}.mp4" if _is_video(name) else f"{name}.jpg")
 
 
-def lies_in(path: Path, folder: Path) -> bool:
-    """Whether `path`, which need not exist, is the folder or below it."""
-    identity, path = _identity(folder), Path(os.path.realpath(path))
-    return identity is not None and any(_identity(each) == identity for each in (path, *path.parents))
+def _is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
 
 
-def is_drawing(path: Path) -> bool:
-    try:
-        with Image.open(path) as image:
-            return image.info.get("comment") in (SIGNATURE, SIGNATURE.encode())
-    except (OSError, ValueError, Image.DecompressionBombError):
-        return False
+def _is_ours(path: Path) -> bool:
+    return is_drawn_video(path) if _is_video(path) else is_drawing(path)

@@ -1,54 +1,16 @@
+import csv
 import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
-from types import SimpleNamespace
 
-import numpy as np
 import pytest
+from inference.commands import TwoBoxes, make
 from PIL import ExifTags, Image
 
-from boxwood import Detections
-from boxwood.cli.main import main
-from boxwood.images import open_image
-
-
-class TwoBoxes:
-    classes = ("cat", "dog")
-    threshold = 0.5
-    needs_path = False
-
-    def predict(self, source, threshold=None):
-        boxes = np.array([[10, 20, 40, 50], [0, 0, 8, 8]], dtype=np.float32)
-        found = Detections(boxes, np.array([1, 0]), self.classes, np.array([0.75, 0.25], dtype=np.float32))
-        return found.above(self.threshold if threshold is None else threshold)
-
-
-LOADER = SimpleNamespace(load=lambda path: TwoBoxes())
-
-
-@pytest.fixture
-def predict(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, "boxwood.api.load", LOADER)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["boxwood", "predict", "--model", "run", *arguments])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        return SimpleNamespace(
-            status=ending.value.code, **dict(zip(("out", "err"), capsys.readouterr(), strict=True))
-        )
-
-    return run
-
-
-def make(*names):
-    """Pictures told apart by their widths: 100, 101 and so on."""
-    for width, name in enumerate(map(Path, names), 100):
-        name.parent.mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (width, 60), "white").save(name)
+from boxwood.images import find_images, open_image
 
 
 def widths(folder):
@@ -56,7 +18,7 @@ def widths(folder):
         with Image.open(path) as image:
             return image.width
 
-    return {path.relative_to(folder).as_posix(): width(path) for path in Path(folder).rglob("*.*")}
+    return {path.relative_to(folder).as_posix(): width(path) for path in find_images(Path(folder))}
 
 
 def test_json_has_one_line_a_picture_in_order(predict):
@@ -150,7 +112,7 @@ def test_a_bad_file_is_named_and_the_rest_are_done(predict):
     ("arguments", "message"),
     [
         (["y.jpg"], "y.jpg does not exist"),
-        (["empty"], "no pictures in empty"),
+        (["empty"], "no pictures or videos in empty"),
         (["x.jpg", "--threshold", "50"], "out of range"),
         (["x.jpg", "--out", "x.jpg"], "not a folder"),
         (["x.jpg", "--out", "x.jpg/below"], "Cannot write"),
@@ -173,7 +135,44 @@ def test_a_closed_pipe_ends_the_command_quietly(tmp_path):
     reader, writer = os.pipe()
     os.close(reader)
     with os.fdopen(writer, "w") as pipe:
-        command = [sys.executable, "-c", script, __file__, "predict", tmp_path]
+        command = [sys.executable, "-c", script, Path(__file__).with_name("commands.py"), "predict", tmp_path]
         ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
         result = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, env=ascii_only)
     assert result.stderr == b""
+
+
+def test_out_gets_the_json_lines_and_counts_in_which_text_stays_text(predict, monkeypatch):
+    monkeypatch.setattr(TwoBoxes, "classes", ("image", '=é,"1"'))
+    make("@a.jpg", "b.jpg")
+    result = predict("@a.jpg", "b.jpg", "--out", "out", "--json")
+    assert Path("out/detections.jsonl").read_text() == result.out
+    with Path("out/counts.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.reader(file))
+    assert rows == [["image", "image (class)", '\'=é,"1"'], ["'@a.jpg", "0", "1"], ["b.jpg", "0", "1"]]
+
+
+@pytest.mark.parametrize("name", ["counts.csv", "detections.jsonl"])
+def test_an_edited_table_is_not_replaced(predict, name):
+    make("x.jpg")
+    predict("x.jpg", "--out", "out")
+    with Path("out", name).open("a") as file:
+        file.write("my notes")
+    assert f"would replace {Path('out', name)}" in predict("x.jpg", "--out", "out").err
+    assert Path("out", name).read_text().endswith("my notes")
+
+
+def test_threads_hold_only_so_many_pixels(predict, monkeypatch):
+    monkeypatch.setattr("boxwood.inference.batches.PIXELS_AT_ONCE", 1000)
+    monkeypatch.setattr("boxwood.parallel.usable_cores", lambda: 4)
+    plain, inside, most = TwoBoxes.predict, [], []
+
+    def watched(self, source, *arguments, **options):
+        inside.append(source)
+        time.sleep(0.01)
+        most.append(len(inside))
+        inside.remove(source)
+        return plain(self, source, *arguments, **options)
+
+    monkeypatch.setattr(TwoBoxes, "predict", watched)
+    make(*(f"in/{number}.png" for number in range(6)))
+    assert predict("in").status == 0 and most == [1] * 6
