@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from evaluation.scenes import CLASSES, boxes_of, row_of, scene
 from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools.coco import COCO
@@ -16,40 +17,7 @@ from boxwood.evaluation import matching
 from boxwood.evaluation.scores import score
 from boxwood.evaluation.threshold import DEFAULT_THRESHOLD, best_threshold
 
-CLASSES = ("cat", "dog")
 PROTOCOLS = ["coco", "voc07", "voc12"]
-
-
-def boxes_of(boxes, scores=None, labels=None, classes=CLASSES, **flags):
-    return Detections(
-        np.array(boxes, dtype=float).reshape(-1, 4),
-        np.array([0] * len(boxes) if labels is None else labels, dtype=np.int64),
-        classes,
-        None if scores is None else np.array(scores, dtype=float),
-        **{name: np.array(values, dtype=bool) for name, values in flags.items()},
-    )
-
-
-def row_of(count, start=0):
-    return [[20 * index, 0, 20 * index + 10, 10] for index in range(start, start + count)]
-
-
-def scene(seed, objects=8, detections=20):
-    """Boxes on a coarse grid with coarse scores, so that overlaps, sizes and scores all tie often."""
-    random = np.random.default_rng(seed)
-
-    def some(count):
-        corners = random.integers(0, 3, (count, 2))
-        return np.hstack([corners, corners + random.integers(1, 8, (count, 2))]) * 16
-
-    truths, found = [], []
-    for _ in range(random.integers(1, 5)):
-        count = random.integers(0 if truths else 1, objects + 1)
-        flags = {name: random.random(count) < 0.2 for name in ("crowd", "difficult")}
-        truths.append(boxes_of(some(count), None, random.integers(0, 2, count), **flags))
-        count = random.integers(0 if found else 1, detections + 1)
-        found.append(boxes_of(some(count), random.integers(1, 10, count) / 10, random.integers(0, 2, count)))
-    return truths, found
 
 
 def pycocotools_scores(truths, found, cap=100):
