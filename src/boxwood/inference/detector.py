@@ -14,6 +14,7 @@ from boxwood.detections import Detections, check_threshold
 from boxwood.errors import BoxwoodError
 from boxwood.images import ImageSource, open_image
 from boxwood.inference.model_file import read_model
+from boxwood.inference.opening import open_views
 from boxwood.inference.runtime import (
     DETECTIONS,
     GRAPH_ERRORS,
@@ -24,7 +25,7 @@ from boxwood.inference.runtime import (
     cuda_session,
     network_cores,
 )
-from boxwood.inference.tiles import merge_tiles, tile_views
+from boxwood.inference.tiles import merge_tiles
 from boxwood.inference.winograd import with_fast_convolutions
 from boxwood.parallel import ordered_map
 from boxwood.proposals.listed import checked_boxes
@@ -43,8 +44,6 @@ class Detector:
         self.classes = model.description.classes
         self.threshold = model.description.threshold
         self.learnt = model.learnt
-        # Whether it looks proposals up by the picture's file name, which a decoded picture does not have.
-        self.needs_path = bool(model.description.proposer and model.description.proposer.file)
         on_gpu = cuda_session(model.graph, model.weights, device)
         self.device = (device or "cuda") if on_gpu else "cpu"
         try:
@@ -72,11 +71,9 @@ class Detector:
         classifies given regions, in place of those it would search for.
         """
         check_threshold(threshold)
-        tile_size = self._tile_size(tile)
-        image = open_image(source)
-        regions = self._regions(source if self.needs_path else image, proposals)
-        views = tile_views(self.description.preprocessing, image.size, tile_size)
-        found = merge_tiles(views, [self._detect(image, view, regions) for view in views], image.size)
+        image, size, views = open_views(source, self.description.preprocessing, self.tile_size(tile))
+        regions = self._regions(source, proposals)
+        found = merge_tiles(views, [self._detect(image, size, view, regions) for view in views], size)
         return found.above(self.threshold if threshold is None else threshold).of(source)
 
     def predict_frames(
@@ -84,18 +81,19 @@ class Detector:
     ) -> Iterator[Detections]:
         """`predict` for each of any number of pictures, in order, a few at a time on all cores."""
         check_threshold(threshold)
-        self._tile_size(tile)
+        self.tile_size(tile)
         # A camera may fill one array again and again, and a GIF's frames are all one PIL image.
         own = (frame if isinstance(frame, str | PathLike) else open_image(frame) for frame in frames)
         return ordered_map(lambda frame: self.predict(frame, threshold, tile=tile), own)
 
     def network_inputs(self, picture: Path) -> Iterator[Weights]:
         """What `predict` gives the network, for each view of a picture."""
-        image, regions = open_image(picture), self._regions(picture, None)
-        views = tile_views(self.description.preprocessing, image.size, self.description.tile)
-        return filter(None, (_inputs(image, view, regions) for view in views))
+        image, size, views = open_views(picture, self.description.preprocessing, self.description.tile)
+        regions = self._regions(picture, None)
+        return filter(None, (_inputs(image, size, view, regions) for view in views))
 
-    def _tile_size(self, tile: int | None) -> tuple[int, int] | None:
+    def tile_size(self, tile: int | None) -> tuple[int, int] | None:
+        """The width and height that a choice of `tile` stands for."""
         if tile is None:
             return self.description.tile
         if not isinstance(tile, Integral) or (tile != 0 and tile < SMALLEST_TILE):
@@ -114,24 +112,26 @@ class Detector:
             )
         return checked_boxes(proposals, "The proposals")
 
-    def _detect(self, image: Image.Image, view: View, regions: Floats | None) -> Detections:
-        inputs = _inputs(image, view, regions)
+    def _detect(
+        self, image: Image.Image, size: tuple[int, int], view: View, regions: Floats | None
+    ) -> Detections:
+        inputs = _inputs(image, size, view, regions)
         if inputs is None:
             return Detections.empty(self.classes)
         boxes, scores, labels = self._network.run(DETECTIONS, inputs)
-        return on_picture(boxes, scores, labels, self.classes, view, image.size)
+        return on_picture(boxes, scores, labels, self.classes, view, size)
 
     def __repr__(self) -> str:
         return f"Detector({str(self.path)!r}, classes={list(self.classes)}, threshold={self.threshold})"
 
 
-def _inputs(image: Image.Image, view: View, regions: Floats | None) -> Weights | None:
+def _inputs(image: Image.Image, size: tuple[int, int], view: View, regions: Floats | None) -> Weights | None:
     """None where the network classifies regions, and the view holds none."""
     if regions is None:
-        return {PIXELS: view.render(image)[None]}
+        return {PIXELS: view.render(image, size)[None]}
     regions = view.to_canvas(regions).astype(np.float32)
     regions = regions[((regions[:, 2:] >= 0) & (regions[:, :2] <= view.canvas)).all(axis=1)]
-    return {PIXELS: view.render(image)[None], PROPOSALS: regions} if len(regions) else None
+    return {PIXELS: view.render(image, size)[None], PROPOSALS: regions} if len(regions) else None
 
 
 def on_picture(
