@@ -1,7 +1,7 @@
 """Each format as its tools and its users leave it."""
 
 import pytest
-from data.folders import CAT, YOLO_CAT, boxes, coco, kinds, make, read, splits, voc
+from data.folders import CAT, YOLO_CAT, boxes, coco, kinds, make, read, scene, splits, voc
 
 from boxwood.data.reading import read_dataset
 from boxwood.errors import BoxwoodError
@@ -46,6 +46,8 @@ def test_a_box_in_one_cell_is_read_in_the_order_that_fits(tmp_path, cell, expect
     [
         (HEADER + 'a.jpg,cat,20,10,"1,060",50', "line 2 may be thousands"),
         (HEADER.replace(",", ";") + "a.jpg;cat;20;10;1.060;50", "line 2 may be thousands"),
+        (HEADER + 'a.jpg,cat,20.5,10,"1,060",50', "line 2 may be thousands"),
+        (HEADER.replace(",", ";") + "a.jpg;cat;20,5;10;1.060;50", "line 2 may be thousands"),
         ((HEADER + "a.jpg,cat,20,10,60,50").encode("utf-16"), "save the file as UTF-8"),
         (HEADER + "a.jpg,cat,20,5,10,5,60,5,50,5", "a.csv:2: the row has more cells"),
         ('image,bbox\na,"[20, 10, 60, 50]"', "corners or a position and a size"),
@@ -372,3 +374,23 @@ def test_a_corner_pixel_among_boxes_in_pixels_is_no_fraction(tmp_path):
         "b.xml": _voc_file(1, 1, 1, 1),
     }
     assert boxes(read(tmp_path, files))["b.jpg"] == [("cat", 0, 0, 1, 1)]
+
+
+@pytest.mark.parametrize("cell", ["1,060.5", "1.060,5", "1\xa0060,5", "1 060.5", "1'060.5"])
+def test_thousands_marks_that_can_be_nothing_else(tmp_path, cell):
+    files = {"a.jpg": scene(0, (1100, 100)), "l.csv": f'{HEADER}a.jpg,cat,20,10,"{cell}",50'}
+    assert boxes(read(tmp_path, files)) == {"a.jpg": [("cat", 20, 10, 1060.5, 50)]}
+
+
+def test_yolo_settings_name_their_folders_in_any_case(tmp_path):
+    files = {
+        f"{name}/{name}.{kind}": text for name in "ab" for kind, text in [("jpg", None), ("txt", YOLO_CAT)]
+    }
+    dataset = read(tmp_path, files | {"data.yaml": "train: A\ntest: B\nnames: [cat]"})
+    assert splits(dataset) == {"train": ["a"], "test": ["b"]}
+
+
+def test_full_width_letters_make_a_similar_name(tmp_path):
+    assert kinds(read(tmp_path, {"a.jpg": None, "a.xml": voc(CAT, ("ｃａｔ", 1, 1, 9, 9))})) == {
+        "SIMILAR_NAMES": 1
+    }

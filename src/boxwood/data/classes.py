@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 
@@ -70,7 +71,7 @@ def similar_names(dataset: Dataset) -> list[Problem]:
     problems = []
     seen: dict[str, tuple[str, str]] = {}
     for name in sorted(dataset.classes, key=lambda name: -counts[name]):
-        plain = re.sub(r"(?<=[^\W\d])[-_. ]+|(?<=\w{3})s$", "", name.casefold())
+        plain = re.sub(r"(?<=[^\W\d])[-_. ]+|(?<=\w{3})s$", "", normalize("NFKC", name).casefold())
         # Two words one slip apart become equal when a letter is taken from one or both.
         slips = (
             {plain[:at] + plain[at + 1 :] for at in range(len(plain))}

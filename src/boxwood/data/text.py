@@ -12,6 +12,7 @@ MAX_XML_MB = 256  # its tree takes ten times that
 MAX_XML_DEPTH = 100
 
 _BLOCK = 2**16
+_GROUPED = re.compile(r"\d{1,3}([,.'’\s])\d{3}((?!\1)[,.]\d+)?")  # such as 1,234.5 and 1 234
 _Content = TypeVar("_Content")
 
 
@@ -67,12 +68,14 @@ def read_xml(path: str, tag: str) -> Element | None:
 
 
 def number(text: str | None) -> float:
-    """A number with a decimal point or a decimal comma."""
+    """A number with a decimal point or a decimal comma, and thousands marks where those are plain."""
     if not text:
         raise Unreadable("a coordinate is missing")
     try:
         return float(text.replace(",", "."))
     except ValueError:
+        if grouped := _GROUPED.fullmatch(text.strip()):
+            return number(text.replace(grouped[1], ""))
         raise Unreadable(f"{text[:40]!r} is not a number") from None
 
 

@@ -108,20 +108,21 @@ def _records(table: Table) -> Iterator[tuple[int, defaultdict[str, str]]]:
         next((row for _, row in rows if row == table.header), None)
     # 1,200 and, in a European file, 1.200 are ambiguous unless another number shows the mark to be decimal.
     marks = "," if table.delimiter == "," else ",."
-    doubt, settled = "", len(table.layout) == 1
+    doubts: dict[str, str] = {}  # by mark
+    unsettled = set(marks if len(table.layout) > 1 else "")
     for line, row in rows:
         cells = defaultdict(str, {name: row[at] for name, at in table.columns.items() if at < len(row)})
         if row == table.header or not any(cells[column].strip() for column in ("picture", *table.layout)):
             continue
         cells["surplus"] = "".join(row[len(table.header or row) :]).strip()
-        for cell in () if settled else (cells[column].strip() for column in table.layout):
-            if _THOUSANDS.fullmatch(cell) and cell[-4] in marks:
-                doubt = doubt or f"{cell} on line {line} may be thousands or a decimal; save numbers plainly"
-            elif "," in cell or "." in cell:
-                settled = True
+        for cell in (cells[column].strip() for column in table.layout) if unsettled else ():
+            if _THOUSANDS.fullmatch(cell):
+                doubts.setdefault(cell[-4], f"{cell} on line {line}")
+            else:
+                unsettled.discard(cell.rstrip("0123456789")[-1:])
         yield line, cells
-    if doubt and not settled:
-        raise Unreadable(doubt)
+    if doubt := next((doubts[mark] for mark in doubts if mark in unsettled), None):
+        raise Unreadable(f"{doubt} may be thousands or a decimal; save numbers plainly")
 
 
 def _corners(cells: list[str], layout: tuple[str, ...]) -> tuple[float, ...]:

@@ -126,7 +126,7 @@ def _locate(stated: str, base: str, file: str, folder: Folder) -> str | None:
     # `test/images` must not shrink to the `images` that holds every split.
     shortest = max((at for at, part in enumerate(parts) if split_in(part)), default=len(parts) - 1)
     for start in range(shortest + 1):
-        if os.path.exists(path := "/".join([parent_of(file), *parts[start:]])):
+        if path := _in_any_case(parent_of(file), parts[start:]):
             return path
     # Settings that the user named may be kept apart from their data.
     if file == folder.only and os.path.isdir(as_stated) and "/images/" in folded(as_stated) + "/":
@@ -135,3 +135,16 @@ def _locate(stated: str, base: str, file: str, folder: Folder) -> str | None:
                 folder.include(part)
         return as_stated
     return None
+
+
+def _in_any_case(path: str, parts: list[str]) -> str | None:
+    """The path below a folder as it is really spelt. Settings from Windows may spell it otherwise."""
+    for part in parts:
+        try:
+            names = [name for name in os.listdir(path) if folded(name) == folded(part)]
+        except OSError:
+            return None
+        if part not in names and len(names) != 1:
+            return None
+        path += "/" + (part if part in names else names[0])
+    return path
