@@ -79,9 +79,9 @@ def test_filters_pick_pictures_by_kind_and_class(page):
 
 
 def test_the_slider_moves_boxes_precision_and_recall(page):
-    assert page.locator("#summary b").all_inner_texts()[2:] == figures(page)[1:] == ["50%", "50%"]
+    assert page.locator("#summary b").all_inner_texts()[2:] == figures(page) == ["0.5", "50%", "50%"]
     for key, expected, detections, missed in [
-        ("Home", ["0.05", "60%", "75%"], 5, 0),
+        ("Home", ["0.01", "60%", "75%"], 5, 0),
         ("End", ["0.99", "-", "0%"], 0, 4),
     ]:
         page.press("#level", key)
@@ -114,7 +114,7 @@ def test_markup_in_names_stays_text_and_fits_a_phone(page):
         FILE,
         FILE,
     )
-    assert f"{MARKUP} 0.70: labelled cat" in page.locator("#enlarged .tag").all_inner_texts()
+    assert f"{MARKUP} 0.70: labelled cat" in page.locator("#listed li").all_inner_texts()
     for part in ("header", "#steps", "#classes", "#confusion"):
         assert MARKUP in page.inner_text(part)
     assert page.locator("img:not([src^='data:'])").count() == 0

@@ -16,8 +16,12 @@ from boxwood.report.wording import command_line, counted, percent, points
 STEPS = 3
 FEW_EPOCHS = 10
 FEWEST_TO_COMPARE = 10  # objects of one size
-# Steps rank by the score at stake. These are the shares that count of gaps which no step closes.
-DOUBT, TIGHTNESS, TRADE = 0.4, 0.1, 0.1
+# Steps rank by the score at stake. A mistake's cost counts in full. These gaps count in part, as a matter of
+# judgement, since no step closes them.
+UNEVENNESS = 0.5  # between classes, or between sizes
+DOUBT = 0.4  # half the interval's width
+TIGHTNESS = 0.1  # from AP up to AP50
+TRADE = 0.1  # recall that is bought with precision
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ def next_steps(subject: Subject, diagnosis: Diagnosis, sweep: Sweep) -> list[Ste
         _more_to_score(diagnosis),
         _threshold(sweep),
     ]
-    steps = sorted((step for step in steps if step.stake > 0), key=lambda step: -step.stake)
+    steps = sorted((step for step in steps if step.stake > 1e-6), key=lambda step: -step.stake)
     return [*steps, _next_round(subject, diagnosis)][:STEPS]
 
 
@@ -75,20 +79,12 @@ def _more_time(subject: Subject) -> Iterator[Step]:
 
 
 def _mistakes(subject: Subject, diagnosis: Diagnosis) -> Iterator[Step]:
-    scores, classes = diagnosis.scores, list(diagnosis.scores.per_class)
+    def step(kind: Kind, title: str, cause: str, cure: str, command: str = "") -> Step:
+        cost, shown = diagnosis.costs[kind], kind if diagnosis.counts[:, kind].any() else None
+        text = f"{_commonest(kind, diagnosis)} {cure}".strip()
+        return Step(cost, title, points(cost), f"points of AP50 go to {cause}", text, command, shown)
+
     suspects = command_line("check", subject.data, "--suspects")
-
-    def step(kind: Kind, title: str, cause: str, cure: str, command: str = "", example: str = "") -> Step:
-        counts, cost = diagnosis.counts[:, kind], diagnosis.costs[kind]
-        if not example and counts.any() and len(classes) > 1:
-            example = (
-                f"At the threshold, {classes[counts.argmax()]} has {counts.max():,} of {counts.sum():,}. "
-            )
-        caption = f"points of AP50 go to {cause}"
-        return Step(
-            cost, title, points(cost), caption, example + cure, command, kind if counts.any() else None
-        )
-
     yield step(
         Kind.MISSED,
         "Label more of what it misses",
@@ -96,18 +92,12 @@ def _mistakes(subject: Subject, diagnosis: Diagnosis) -> Iterator[Step]:
         "See what they have in common, and add pictures like them.",
         _labelling(subject),
     )
-    mixed = diagnosis.mistakes.confusion(diagnosis.threshold)[:-1, :-1] * (
-        1 - np.eye(len(classes), dtype=int)
-    )
-    true, taken_for = divmod(int(mixed.argmax()), len(classes))
     yield step(
         Kind.WRONG_CLASS,
         "Check the classes that it mixes up",
         "good boxes with the wrong name",
         "Mend any wrong labels, then add pictures that tell the classes apart.",
         suspects,
-        f"It takes {classes[true]} for {classes[taken_for]} {counted(mixed.max(), 'time')}. "
-        * bool(mixed.any()),
     )
     yield step(
         Kind.BACKGROUND,
@@ -122,13 +112,28 @@ def _mistakes(subject: Subject, diagnosis: Diagnosis) -> Iterator[Step]:
         "second boxes on one object",
         "Where objects touch, check that each has a label of its own.",
     )
-    cure = "Check that the labels hug their objects by one rule, then train longer or with a larger --size."
+    cure = "Check that all labels hug their objects by one rule, then train for longer or at a larger size."
     loose = step(Kind.LOOSE_BOX, "Tighten the boxes", "boxes that fit badly", cure)
-    gap = scores.ap50 - scores.ap
+    gap = diagnosis.scores.ap50 - diagnosis.scores.ap
     caption = "points lie between AP50 and AP, which asks for a closer fit"
-    yield max(
-        loose, Step(TIGHTNESS * gap, loose.title, points(gap), caption, cure), key=lambda one: one.stake
+    yield (
+        loose
+        if loose.stake >= TIGHTNESS * gap
+        else Step(TIGHTNESS * gap, loose.title, points(gap), caption, cure)
     )
+
+
+def _commonest(kind: Kind, diagnosis: Diagnosis) -> str:
+    """Which class makes that mistake most, if that says anything."""
+    classes, counts = list(diagnosis.scores.per_class), diagnosis.counts[:, kind]
+    mixed = diagnosis.mistakes.confusion(diagnosis.threshold)[:-1, :-1]
+    np.fill_diagonal(mixed, 0)
+    if kind == Kind.WRONG_CLASS and mixed.any():
+        true, taken_for = divmod(int(mixed.argmax()), len(classes))
+        return f"It takes “{classes[true]}” for “{classes[taken_for]}” {counted(mixed.max(), 'time')}."
+    if len(classes) == 1 or counts.max() < 2:
+        return ""
+    return f"Of the {counts.sum():,} at the threshold, {counts.max():,} are “{classes[counts.argmax()]}”."
 
 
 def _weakest_class(subject: Subject, diagnosis: Diagnosis) -> Iterator[Step]:
@@ -136,14 +141,14 @@ def _weakest_class(subject: Subject, diagnosis: Diagnosis) -> Iterator[Step]:
     aps = {name: each.ap for name, each in per_class.items() if each.ap is not None}
     name = min(aps, key=aps.__getitem__)
     if others := [ap for other, ap in aps.items() if other != name]:
-        stake = (fmean(others) - aps[name]) / len(aps)
+        gain = (fmean(others) - aps[name]) / len(aps)
         yield Step(
-            stake,
-            f"Label more of {name}",
+            UNEVENNESS * gain,
+            f"Label more of “{name}”",
             points(aps[name]),
             f"is its AP, against {points(fmean(others))} for the other classes",
-            f"That rests on {counted(per_class[name].objects, 'object')}. Drawing level would add "
-            f"{points(stake)} to the score.",
+            f"That rests on {counted(per_class[name].objects, 'object')}. Catching up would add "
+            f"{points(gain)} points to the score.",
             _labelling(subject),
             label=list(per_class).index(name),
         )
@@ -153,14 +158,16 @@ def _smaller_objects(diagnosis: Diagnosis) -> Iterator[Step]:
     scores, objects = diagnosis.scores, diagnosis.objects_by_size()
     aps = {size: ap or 0 for size, ap in scores.per_size.items() if objects[size] >= FEWEST_TO_COMPARE}
     if len(aps) > 1:
-        small, *_, large = aps
-        share = objects[small] / scores.objects
+        *smaller, largest = aps
+        gaps = {size: objects[size] / scores.objects * (aps[largest] - aps[size]) for size in smaller}
+        size = max(gaps, key=gaps.__getitem__)
         yield Step(
-            share * (aps[large] - aps[small]),
-            "Give small objects more pixels",
-            points(aps[small]),
-            f"is the AP on {small} objects, against {points(aps[large])} on {large} ones",
-            f"They are {percent(share)} of all objects. Train with a larger --size, and more time for it.",
+            UNEVENNESS * sum(gaps.values()),
+            "Give smaller objects more pixels",
+            points(aps[size]),
+            f"is the AP on {size} objects, against {points(aps[largest])} on {largest} ones",
+            f"They are {percent(objects[size] / scores.objects)} of all objects. Train with a larger --size, "
+            "and give it more time to match.",
         )
 
 
@@ -170,7 +177,7 @@ def _more_to_score(diagnosis: Diagnosis) -> Step:
         text = "Put 30 or more labelled pictures in a folder called valid, and keep them out of training."
         return Step(1, title, f"{pictures:,}", "scored, too few to judge by", text)
     low, high = diagnosis.intervals.ap
-    text = f"A smaller change may be chance. About {4 * pictures:,} pictures would halve that."
+    text = f"Other pictures could move the score that far. Scoring about {4 * pictures:,} would halve it."
     return Step(
         DOUBT * (high - low) / 2, title, f"±{points((high - low) / 2)}", "points of doubt in AP", text
     )
@@ -184,7 +191,7 @@ def _threshold(sweep: Sweep) -> Step:
         "Lower the threshold if misses matter most",
         percent(sweep.recall[now]),
         f"of the objects are found at {sweep.cuts[now]:g}",
-        f"With --threshold {sweep.cuts[lower]:g} it finds {percent(sweep.recall[lower])}, and "
+        f"At {sweep.cuts[lower]:g} it finds {percent(sweep.recall[lower])}, and "
         f"{percent(sweep.precision[lower])} of its boxes are right.",
     )
 

@@ -22,7 +22,7 @@ from boxwood.report.sweep import Sweep
 
 MOST_PICTURES = 300
 FEWEST_PICTURES = 12  # listed even when time is up, as their boxes alone
-MOST_BYTES = 7_000_000
+MOST_BYTES = 6_500_000  # leaves room under 10 MB for the figures of a thousand classes
 SHORTEST, LONGEST = 500, 720  # a thumbnail's long side: within this range a JPEG often needs no resizing
 
 

@@ -26,8 +26,7 @@ class Sweep:
 def sweep(diagnosis: Diagnosis) -> Sweep:
     scores = diagnosis.mistakes.comparison.scores
     low, high = scores.min(initial=0), scores.max(initial=1)  # a file of detections may use another scale
-    # Below 0.05 lie most of a detector's boxes, which would fill the page and show nothing.
-    cuts = np.union1d(np.round(low + (high - low) * np.arange(5, 100) / 100, 6), [diagnosis.threshold])
+    cuts = np.union1d(np.round(low + (high - low) * np.arange(1, 100) / 100, 6), [diagnosis.threshold])
     counts = diagnosis.mistakes.tally(cuts)
     precision, recall = precision_and_recall(counts.sum(axis=0), diagnosis.scores.objects)
     return Sweep(cuts, int(np.searchsorted(cuts, diagnosis.threshold)), counts, precision, recall)

@@ -57,12 +57,16 @@ function describe(box) {
   return `${what}: ${misnamed ? `labelled ${data.classes[box.trueLabel]}` : data.kinds[box.kind].toLowerCase()}`;
 }
 
+// The classes that say how a box, or its name, is drawn.
+function look(box) {
+  return `${box.source} ${isMistake(box) ? "mistake" : box.kind === IGNORED ? "ignored" : ""}`;
+}
+
 function outline(box, chosen) {
-  const node = element("div", `box ${box.source}`);
-  node.classList.toggle("mistake", isMistake(box));
-  node.classList.toggle("ignored", box.kind === IGNORED);
+  const node = element("div", `box ${look(box)}`);
   // Labels stay clear under a filter by kind, since a wrong detection is judged against them.
-  node.classList.toggle("faint", !fits(box, box.source === "truth" && !isMistake(box) ? { ...chosen, kind: EVERYTHING } : chosen));
+  const isPlainLabel = box.source === "truth" && !isMistake(box);
+  node.classList.toggle("faint", !fits(box, isPlainLabel ? { ...chosen, kind: EVERYTHING } : chosen));
   node.title = describe(box);
   const [left, top, width, height] = [box.x, box.y, box.width, box.height].map((value) => `${value / 100}%`);
   Object.assign(node.style, { left, top, width, height });
@@ -71,31 +75,39 @@ function outline(box, chosen) {
 
 // Above its box where there is room, and running towards the middle of the picture.
 function tag(box, text) {
-  const node = element("span", `tag ${box.source}${isMistake(box) ? " mistake" : ""}`, text);
-  node.style.top = `max(0px, ${box.y / 100}% - 1.3em)`;
-  if (box.x < 6000) node.style.left = `${box.x / 100}%`;
+  const node = element("span", `tag ${look(box)}`, text);
+  node.style.top = `max(0px, ${box.y / 100}% - 1.35em)`;
+  if (box.x < 5000) node.style.left = `${box.x / 100}%`;
   else node.style.right = `${100 - (box.x + box.width) / 100}%`;
   return node;
 }
 
-function stage(picture, shape, boxes, tags) {
+// Removes each tag that would cover an earlier one.
+function thinOutTags(parent) {
+  const measured = [...parent.querySelectorAll(".tag")].map((node) => [node, node.getBoundingClientRect()]);
+  const kept = [];
+  for (const [node, a] of measured) {
+    if (kept.some((b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom)) node.remove();
+    else kept.push(a);
+  }
+}
+
+function stage(picture, shape, marks) {
   const [outer, inner] = [element("div", "stage"), element("div", "picture")];
   outer.style.setProperty("--stage", shape);
-  inner.style.setProperty("--shape", shapeOf(picture));
+  outer.style.setProperty("--shape", shapeOf(picture));
   if (picture.image) {
-    picture.node ??= Object.assign(new Image(), { src: picture.image, alt: "" });
+    picture.node ??= Object.assign(new Image(), { src: picture.image, alt: "" }); // kept, so as not to flicker
     inner.append(picture.node.isConnected ? picture.node.cloneNode() : picture.node);
   }
-  const chosen = filters();
-  for (const box of boxes) inner.append(outline(box, chosen));
-  for (const node of tags) inner.append(node);
+  for (const mark of marks) inner.append(mark);
   outer.append(inner);
   return outer;
 }
 
 // Every card has the shape of the typical picture, within reason.
 const shapes = data.pictures.map(shapeOf).sort((a, b) => a - b);
-const cardShape = Math.min(Math.max(shapes[shapes.length >> 1], 0.9), 1.8);
+const cardShape = Math.min(Math.max(shapes[shapes.length >> 1], 0.75), 1.8);
 
 function card(picture, place) {
   const chosen = filters();
@@ -104,16 +116,27 @@ function card(picture, place) {
   const named = mistakes.filter((box) => fits(box, chosen));
   const tags = named.length > MOST_TAGS ? [] : named.map((box) => tag(box, data.kinds[box.kind]));
   const tally = data.kinds
-    .map((name, kind) => [mistakes.filter((box) => box.kind === kind).length, name.toLowerCase()])
-    .filter(([count]) => count);
-  const verdict = tally.map((pair) => pair.join(" ")).join(", ") || "No mistakes";
+    .map((name, kind) => [mistakes.filter((box) => box.kind === kind).length, name])
+    .filter(([count]) => count)
+    .map(([count, name]) => `${name} ${count}`.replaceAll(" ", "\u00a0"));
+  const verdict = tally.join(" · ") || "No mistakes";
   const node = element("button", "card");
   node.append(
-    stage(picture, cardShape, boxes, tags),
+    stage(picture, cardShape, [...boxes.map((box) => outline(box, chosen)), ...tags]),
     element("span", "name", picture.name),
     element("span", "muted", verdict + (picture.image ? "" : " (boxes only)")),
   );
   node.onclick = () => enlarge(place);
+  return node;
+}
+
+// A line of the enlarged view's list. Pointing at it shows its box alone.
+function listing(box, drawn) {
+  const node = element("li", "", describe(box));
+  node.prepend(element("i", `box ${look(box)}`));
+  node.tabIndex = 0;
+  node.onpointermove = node.onfocus = () => drawn.classList.add("pointed");
+  node.onpointerleave = node.onblur = () => drawn.classList.remove("pointed");
   return node;
 }
 
@@ -122,11 +145,16 @@ function enlarge(place) {
   viewed = place;
   const [picture, chosen] = [matching[place], filters()];
   const boxes = boxesOf(picture, chosen.level);
-  const named = boxes.filter((box) => fits(box, chosen) && (isMistake(box) || box.source === "found"));
-  const tags = (named.length > MOST_TAGS ? named.filter(isMistake) : named).map((box) => tag(box, describe(box)));
+  const outlines = new Map(boxes.map((box) => [box, outline(box, chosen)]));
+  const listed = boxes
+    .filter((box) => fits(box, chosen) && (isMistake(box) || box.source === "found"))
+    .sort((a, b) => isMistake(b) - isMistake(a) || (b.score ?? 0) - (a.score ?? 0));
+  const tags = (listed.length > MOST_TAGS ? listed.filter(isMistake) : listed).map((box) => tag(box, describe(box)));
   byId("viewed").textContent = picture.name;
-  byId("enlarged").replaceChildren(stage(picture, shapeOf(picture), boxes, tags));
+  byId("enlarged").replaceChildren(stage(picture, shapeOf(picture), [...outlines.values(), ...tags]));
+  byId("listed").replaceChildren(...listed.map((box) => listing(box, outlines.get(box))));
   if (!byId("viewer").open) byId("viewer").showModal();
+  thinOutTags(byId("enlarged"));
 }
 
 // Over all the pictures that were scored, and not only those on the page.
@@ -158,6 +186,7 @@ function update() {
   byId("matching").value = `${matching.length} of ${data.pictures.length} pictures`;
   byId("cards").replaceChildren(); // frees the images for the new cards
   byId("cards").append(...matching.slice(0, shown).map(card));
+  thinOutTags(byId("cards"));
   byId("more").hidden = shown >= matching.length;
 }
 
