@@ -15,10 +15,18 @@ from numpy.typing import NDArray
 
 from boxwood.boxes import Floats
 from boxwood.inference.model_file import SavedModel
-from boxwood.inference.runtime import Weights, network_cores, open_session, rebuilt, simplified
+from boxwood.inference.runtime import (
+    LARGEST_WEIGHT,
+    Weights,
+    network_cores,
+    open_session,
+    rebuilt,
+    simplified,
+)
 
-LARGEST_WEIGHT = 63
+# A layer gains less than converting costs, unless it multiplies this often for each value in and out,
 LEAST_WORK = 48
+LEAST_SHARE = 0.001  # and does this share of all such layers' work
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,7 @@ class Spread:
 
     def __init__(self) -> None:
         self.low = self.high = 0.0  # zero must be exact, for padding
-        self._count = 0
+        self.places = 0  # values of each channel
         self._sums: Any = 0.0  # (2, C) of values and of their squares
 
     def add(self, values: Floats) -> None:
@@ -46,7 +54,7 @@ class Spread:
         if values.size:
             self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
             values = values.reshape(*values.shape[:2], -1)
-            self._count += values.size // values.shape[1]
+            self.places += values.size // values.shape[1]
             self._sums += np.array([values.sum(axis=(0, 2)), np.einsum("ncp,ncp->c", values, values)], float)
 
     @property
@@ -55,11 +63,11 @@ class Spread:
 
     @property
     def mean(self) -> Floats:
-        return np.asarray(self._sums[0] / self._count)
+        return np.asarray(self._sums[0] / self.places)
 
     @property
     def variance(self) -> Floats:
-        return np.asarray(self._sums[1] / self._count - self.mean**2).clip(min=0)
+        return np.asarray(self._sums[1] / self.places - self.mean**2).clip(min=0)
 
 
 class Calibration:
@@ -78,8 +86,13 @@ class Calibration:
                 tensors = session.run(list(self._spreads), each)
                 for spread, values in zip(self._spreads.values(), tensors, strict=True):
                     spread.add(values)
+        work = [weights[each.node.input[1]].size * self._spreads[each.result].places for each in layers]
         seen = [
-            each for each in layers if self._spreads[each.source].step and self._spreads[each.result].step
+            layer
+            for layer, own in zip(layers, work, strict=True)
+            if own > LEAST_SHARE * sum(work)
+            and self._spreads[layer.source].step
+            and self._spreads[layer.result].step
         ]
         self.layers = sorted(seen, key=self._noise)  # those that rounding harms least come first
 

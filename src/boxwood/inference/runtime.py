@@ -29,6 +29,10 @@ PIXELS = "pixels"  # (1, H, W, 3) uint8 RGB
 PROPOSALS = "proposals"  # (R, 4) float32 in canvas pixels, for a recipe that takes them
 DETECTIONS = ("boxes", "scores", "labels")  # (D, 4) in canvas pixels, (D,), (D,); best first
 
+# Of an int8 weight. One bit is left unused: processors without VNNI add pairs of products in 16 bits, which
+# full-range weights overflow, so a model would otherwise score differently from one machine to the next.
+LARGEST_WEIGHT = 63
+
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 CROWDED_CALLS = 16  # a second session takes as long to open as several pictures, so a few do not get one
 _raised = onnxruntime.capi.onnxruntime_pybind11_state  # its errors share no base class
