@@ -6,6 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from data.folders import YOLO_CAT, make, read
 from PIL import Image, ImageOps
 
@@ -203,3 +204,17 @@ def test_hidden_files_and_loops_are_passed_over(tmp_path):
     (tmp_path / "sub/loop").symlink_to(tmp_path)
     (tmp_path / "twice").symlink_to(tmp_path / "sub")
     assert find_images(tmp_path) == [tmp_path / "b.JPG", tmp_path / "sub/a.png"]
+
+
+def test_a_deep_picture_is_the_same_when_converted_in_bands(tmp_path, monkeypatch):
+    pixels = np.random.default_rng(0).integers(0, 4096, (11, 5, 3), dtype=np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb")
+    monkeypatch.setattr("boxwood.images._BAND", 30)
+    np.testing.assert_array_equal(open_image(tmp_path / "a.tif"), (pixels / 4095 * 255).round())
+
+
+def test_the_result_never_shares_its_pixels_with_the_source():
+    source = Image.new("RGB", (4, 4))
+    opened = open_image(source)
+    source.paste("white", (0, 0, 4, 4))
+    assert opened.getbbox() is None

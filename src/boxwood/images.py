@@ -84,7 +84,6 @@ class PictureLink:
 def open_image(source: ImageSource, *, at_least: int | None = None) -> Image.Image:
     """Decode a file, a PIL image or an RGB array.
 
-    An upright RGB PIL image is not copied.
     With `at_least`, a large JPEG may come back reduced, with both sides still that long: far faster.
     """
     if not isinstance(source, str | os.PathLike | Image.Image):
@@ -291,8 +290,8 @@ def _upright(image: Image.Image) -> Image.Image:
     return image if turn is None else image.transpose(turn)
 
 
-def _as_seen(image: Image.Image) -> Image.Image:
-    image = _upright(image)
+def _as_seen(given: Image.Image) -> Image.Image:
+    image = _upright(given)
     if image.mode.startswith(("I", "F")):
         image = _from_array(np.asarray(image))
     if image.has_transparency_data:
@@ -300,9 +299,8 @@ def _as_seen(image: Image.Image) -> Image.Image:
         image = Image.new("RGB", clear.size, "white")
         image.paste(clear, mask=clear)
         return image
-    if image.mode == "RGB" and type(image) is Image.Image and not image.info:
-        return image
-    image = image.convert("RGB")
+    if image.mode != "RGB" or image is given:  # always a picture of its own, by as few copies as may be
+        image = image.convert("RGB")
     image.info = {}  # so that a second call does not turn it again
     return image
 

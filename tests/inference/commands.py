@@ -8,7 +8,6 @@ from PIL import Image
 
 from boxwood import Detections
 from boxwood.cli.main import main as main
-from boxwood.detections import check_threshold
 from boxwood.images import open_image
 
 
@@ -22,8 +21,8 @@ class TwoBoxes:
         found = Detections(boxes, np.array([1, 0]), self.classes, np.array([0.75, 0.25], dtype=np.float32))
         return found.above(self.threshold if threshold is None else threshold)
 
-    def predict_frames(self, frames, threshold=None, *, tile=None):
-        check_threshold(threshold)
+    def tile_size(self, tile):
+        return None
 
 
 LOADER = SimpleNamespace(load=lambda path, device: TwoBoxes())

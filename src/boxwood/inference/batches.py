@@ -8,6 +8,7 @@ from itertools import groupby
 from threading import Condition
 from typing import TYPE_CHECKING
 
+from boxwood.detections import check_threshold
 from boxwood.errors import BoxwoodError
 from boxwood.images import stated_size
 from boxwood.inference.outputs import Job, save_drawing
@@ -34,7 +35,8 @@ def run_jobs(
     progress: bool = True,
 ) -> Iterator[Prediction]:
     """Yield each result in order. Unreadable files are named, skipped, and raised for at the end."""
-    detector.predict_frames([], threshold, tile=tile)  # bad settings are no file's fault
+    check_threshold(threshold)
+    detector.tile_size(tile)  # a bad one is refused once, and not for each file
     if any(job.drawing for job in jobs):
         _warn_of_missing_fonts(detector.classes)
     failures, started = 0, time.monotonic()
@@ -117,7 +119,8 @@ class _Batch:
                 # Decoded again, since the network may have had a reduced copy.
                 drawing = found.draw(job.source) if job.drawing else None
             except BoxwoodError as error:
-                return BoxwoodError(str(error))  # without the traceback, which holds the pixels
+                # A new one, without the traceback, which holds the pixels.
+                return BoxwoodError(str(error) if str(job.source) in str(error) else f"{job.source}: {error}")
             if job.drawing and drawing:
                 save_drawing(stack.enter_context(closing(drawing)), job.drawing)
         return Prediction(job.source, width, height, found)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -33,8 +33,9 @@ def video_writer(path: Path, source: Video) -> Iterator[Callable[[Frame], None]]
         try:
             with av.open(str(scratch.absolute()), "w", "mp4", {"movflags": "faststart"}) as output:
                 output.metadata["comment"] = SIGNATURE
-                with closing(_Writer(output, source, sounding)) as writer:
-                    yield writer.add
+                writer = _Writer(output, source, sounding)
+                yield writer.add
+                writer.finish()
         except av.FFmpegError as error:
             raise BoxwoodError(f"Cannot write {path}: {error.strerror}. Check the space left.") from error
 
@@ -68,10 +69,9 @@ class _Writer:
         self._encode(picture)
         self._sound.play_until(frame.start * self._source.tick)
 
-    def close(self) -> None:
-        if self._stream.codec_context.is_open:
-            self._encode(None)
-            self._sound.play_until(None)
+    def finish(self) -> None:
+        self._encode(None)
+        self._sound.play_until(None)
 
     def _encode(self, picture: av.VideoFrame | None) -> None:
         for packet in self._stream.encode(picture):
