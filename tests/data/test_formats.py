@@ -5,6 +5,7 @@ from data.folders import CAT, YOLO_CAT, boxes, coco, kinds, make, read, scene, s
 
 from boxwood.data.reading import read_dataset
 from boxwood.errors import BoxwoodError
+from boxwood.images import SIGNATURE
 
 HEADER = "filename,class,xmin,ymin,xmax,ymax\n"
 
@@ -394,3 +395,10 @@ def test_full_width_letters_make_a_similar_name(tmp_path):
     assert kinds(read(tmp_path, {"a.jpg": None, "a.xml": voc(CAT, ("ｃａｔ", 1, 1, 9, 9))})) == {
         "SIMILAR_NAMES": 1
     }
+
+
+def test_a_drawing_is_not_taken_for_its_picture(tmp_path):
+    make(tmp_path, {"x/a.jpg": None, "l.csv": HEADER + "a.jpg,cat,20,10,60,50"})
+    (tmp_path / "y").mkdir()
+    scene(0).save(tmp_path / "y/a.jpg", comment=SIGNATURE)
+    assert boxes(read_dataset(tmp_path)) == {"x/a.jpg": [CAT]}

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from boxwood.data.roles import held_out_folder, role_of, split_in
 from boxwood.errors import BoxwoodError
-from boxwood.images import IMAGE_SUFFIXES, suffix_of, visible_files
+from boxwood.images import IMAGE_SUFFIXES, is_drawing, suffix_of, visible_files
 
 MAX_FILE_MB = 2048
 LEVELS_UP = 3  # how far above a folder of labels its pictures are sought
@@ -97,7 +97,9 @@ class Index:
             found = min((by_folder.get(part, found) for part in parts), key=len)
         fits = [_fit(picture, name, near) for picture in found]
         best = max(fits)
-        return [picture for picture, fit in zip(found, fits, strict=True) if fit == best]
+        found = [picture for picture, fit in zip(found, fits, strict=True) if fit == best]
+        # `predict --out` may have put its drawings, under the same names, among a data set's pictures.
+        return (1 < len(found) <= 8 and [picture for picture in found if not is_drawing(picture)]) or found
 
     def _folders_of(self, stem: str) -> dict[str, list[str]]:
         if stem not in self._by_folder:

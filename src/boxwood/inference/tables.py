@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from boxwood.data.formats.table import _escaped as escaped
+from boxwood.data.formats.table import escaped
 from boxwood.errors import BoxwoodError
 from boxwood.files import written_whole
 from boxwood.inference.outputs import Job

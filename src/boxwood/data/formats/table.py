@@ -18,7 +18,7 @@ from boxwood.data.roles import is_split_name
 from boxwood.data.text import is_true, number, read_text, short
 from boxwood.images import IMAGE_SUFFIXES, suffix_of
 
-_FORMULA = re.compile(r"'*[=+\-@]")  # what a spreadsheet would run, and our own escapes of that
+_FORMULA = re.compile(r"'*\s*[=+\-@]")  # what a spreadsheet would run, and our own escapes of that
 _THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
 _NOTHING = ("", "nan", "na", "n/a", "none", "null", "-", "[]")
 
@@ -136,7 +136,7 @@ def _corners(cells: list[str], layout: tuple[str, ...]) -> tuple[float, ...]:
     return (a, b, a + c, b + d) if "box width" in layout else (a, b, c, d)
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
@@ -167,12 +167,11 @@ def write(dataset: Dataset, out: Path) -> list[str]:
         ]
     )
     for sample in dataset.samples:
-        picture = [_escaped(sample.path.name), sample.width, sample.height]
+        picture = [escaped(sample.path.name), sample.width, sample.height]
         boxes = [
-            [_escaped(r.name), *map(short, r.corners), int(r.difficult), int(r.crowd)]
-            for r in rows_of(sample)
+            [escaped(r.name), *map(short, r.corners), int(r.difficult), int(r.crowd)] for r in rows_of(sample)
         ]
         for box in boxes or [[""] * 7]:
-            writer.writerow([*picture, *box, _escaped("|".join(splits[sample]))])
+            writer.writerow([*picture, *box, escaped("|".join(splits[sample]))])
     write_text(out / "labels.csv", text.getvalue())
     return [*lost(dataset, "areas", "mask areas are left out"), *lost_classes(dataset)]
