@@ -1,14 +1,53 @@
 """`boxwood.check`."""
 
+from collections.abc import Mapping
 from os import PathLike
+from pathlib import Path
+from time import monotonic
 
 from boxwood.data.checks import Findings, check_dataset
 from boxwood.data.classes import ClassChoice
 from boxwood.data.reading import read_dataset
+from boxwood.errors import BoxwoodError
 
 
 def check(
-    data: str | PathLike[str], *, format: str | None = None, classes: ClassChoice | None = None
+    data: str | PathLike[str],
+    *,
+    suspects: bool = False,
+    out: str | PathLike[str] | None = None,
+    time: str | float | None = None,
+    epochs: int | None = None,
+    settings: Mapping[str, object] | None = None,
+    device: str = "cpu",
+    format: str | None = None,
+    classes: ClassChoice | None = None,
 ) -> Findings:
-    """Count what a data set holds, and find what is wrong with it. Print the result for a report."""
-    return check_dataset(read_dataset(data, format=format, classes=classes, need_images=None))
+    """Count what a data set holds, and find what is wrong with it. Print the result for a report.
+
+    With `suspects`, heads are trained to find missing and misnamed labels, which the result's `suspects`
+    lists and the HTML file `out` shows. `time`, `epochs`, `settings` and `device` are as for `train`.
+    """
+    started = monotonic()
+    if not suspects:
+        if settings or (out, time, epochs, device) != (None, None, None, "cpu"):
+            raise BoxwoodError("--out, --time, --epochs, --set and --device need --suspects. Add it.")
+        return check_dataset(read_dataset(data, format=format, classes=classes, need_images=None))
+
+    from boxwood.suspects.search import search
+    from boxwood.training.clock import parse_seconds
+    from boxwood.training.request import Request
+
+    seconds = None if time is None else parse_seconds(time)
+    request = Request(
+        settings=settings or {},
+        seconds=seconds,
+        epochs=epochs,
+        device=device,
+        recipe=None,
+        start_from=None,
+        train_split=None,
+        seed=0,
+    )
+    page = None if out is None else Path(out)
+    return search(request, Path(data), page, format=format, classes=classes, started=started)

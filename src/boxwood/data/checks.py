@@ -1,6 +1,7 @@
 """What a data set holds and what is wrong with it."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
@@ -9,7 +10,8 @@ import numpy as np
 
 from boxwood.boxes import area
 from boxwood.data.classes import boxes_by_class
-from boxwood.data.dataset import Dataset
+from boxwood.data.dataset import Dataset, Sample
+from boxwood.data.duplicates import Prints
 from boxwood.data.problems import Kind, Problem, worst_first
 from boxwood.data.splits import find_leaks, screened, training_pictures
 
@@ -75,7 +77,10 @@ class Findings:
 
 
 def check_dataset(dataset: Dataset) -> Findings:
-    dataset, prints = screened(dataset, dataset.samples)
+    return findings_of(*screened(dataset, dataset.samples))
+
+
+def findings_of(dataset: Dataset, prints: Mapping[Sample, Prints]) -> Findings:
     classes = boxes_by_class(dataset.samples, dataset.classes)
     labels = np.concatenate([sample.truth.labels for sample in dataset.samples])
     sizes = np.sqrt(area(np.concatenate([sample.truth.boxes for sample in dataset.samples])))

@@ -45,8 +45,12 @@ class Problem:
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
-        text = f"{place}: {self.detail}" if self.detail else place
-        return text if text.isprintable() else repr(text)[1:-1]  # a name must not steer the terminal
+        return printable(f"{place}: {self.detail}" if self.detail else place)
+
+
+def printable(text: str) -> str:
+    """A name must not steer the terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def worst_first(problems: Iterable[Problem]) -> tuple[Problem, ...]:

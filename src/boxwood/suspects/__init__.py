@@ -1,0 +1,1 @@
+"""Finding labels that are missing or of the wrong class."""

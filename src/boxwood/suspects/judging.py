@@ -1,0 +1,90 @@
+"""Training one head a fold on shared features, for detections on the pictures that it did not see."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+
+import torch
+
+from boxwood.data.dataset import Dataset, Sample
+from boxwood.detections import Detections
+from boxwood.suspects.folds import Fold
+from boxwood.training.assembly import Assembly
+from boxwood.training.clock import Clock
+from boxwood.training.loop import Learner
+from boxwood.training.meter import Meter
+from boxwood.training.origin import find_origin
+from boxwood.training.plan import make_plan
+from boxwood.training.preparation import Pool, Preparation
+from boxwood.training.request import Request
+from boxwood.training.run import _feature_source, _shuffled
+from boxwood.training.schedule import StepSchedule, TimeSchedule
+from boxwood.training.validation import detect
+
+CLOSING_SECONDS, CLOSING_SHARE = 1.5, 0.03  # their sum is left to rank, draw the page and exit
+JUDGING_SHARE = 0.5  # of a fold's time, at most
+PICTURES_TIMED = 3
+
+
+def judge(
+    request: Request, dataset: Dataset, folds: Sequence[Fold], meter: Meter
+) -> dict[Sample, Detections]:
+    """Detections at every score, on as many pictures as time allows."""
+    clock, origin = meter.clock, find_origin(request)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(request.seed)
+        plan = make_plan(request, origin.recipe, dataset.samples, clock)
+        assembly = Assembly(plan.recipe, dataset.classes, origin.inheritance)
+        network, source = assembly.network, _feature_source(assembly, plan.device)
+        preparation = Preparation(plan.recipe, source, clock, meter)
+        pools = preparation.training(_shuffled(dataset.samples, request.seed), plan.most_views)
+        untaught = deepcopy(network.state_dict())
+
+        def detections(pool: Pool) -> Detections:
+            return detect(network, source, pool.picture.plain(plan.recipe))
+
+        closing = CLOSING_SECONDS + CLOSING_SHARE * clock.budget if clock.timed else 0
+        seconds_each = _seconds_each(detections, pools) if clock.timed else 0
+        found: dict[Sample, Detections] = {}
+        for done, fold in enumerate(folds):
+            report = _reporter(meter, done, len(folds))
+            learnt = [pool for pool in pools if pool.picture.sample in fold.learnt]
+            judged = [pool for pool in pools if pool.picture.sample in fold.judged]
+            if not learnt:
+                raise clock.too_short(2 * clock.budget)
+            if plan.steps is None:
+                seconds = (clock.left() - closing) / (len(folds) - done)
+                learning = seconds - min(1.3 * seconds_each * len(judged), JUDGING_SHARE * seconds)
+                schedule = _lasting(learning, clock, step_seconds=plan.recipe.batch * seconds_each)
+            else:
+                schedule = StepSchedule(math.ceil(plan.steps * len(learnt) / len(pools))).until(1, 0)
+            network.load_state_dict(untaught)
+            learner = Learner(plan.recipe, network, source, request.seed)
+            learner.learn(learnt, schedule, report)
+            if not learner.losses:
+                raise clock.too_short(2 * clock.budget)
+            for pool in judged:
+                if clock.left() > closing:
+                    found[pool.picture.sample] = detections(pool)
+                    report("judging pictures", 1)
+    return found
+
+
+def _seconds_each(work: Callable[[Pool], object], pools: Sequence[Pool]) -> float:
+    """The least of a few tries, since the first also prepares the kernels."""
+    seconds = []
+    for pool in pools[:PICTURES_TIMED]:
+        start = time.monotonic()
+        work(pool)
+        seconds.append(time.monotonic() - start)
+    return min(seconds, default=0)
+
+
+def _lasting(seconds: float, clock: Clock, step_seconds: float) -> Iterator[float]:
+    return TimeSchedule(clock, step_seconds).until(1, clock.left() - seconds)
+
+
+def _reporter(meter: Meter, done: int, count: int) -> Callable[[str, float], None]:
+    report = meter.phase()
+    return lambda doing, fraction: report(f"head {done + 1} of {count}: {doing}", fraction)
