@@ -317,13 +317,19 @@ def _with_low_bytes(image: ImageFile.ImageFile, path: str | os.PathLike[str]) ->
 
     with _open(path) as low:
         low.tile = [tile._replace(args=swapped(tile.args)) for tile in low.tile]
-        pixels = np.zeros((*_header_of(image)[1::-1], 3), np.uint16)
-        for half in (image, low):  # one at a time, and in bands, for memory's sake
-            with closing(half), closing(_upright(half)) as upright:
-                for top, band in _bands(pixels):
-                    band <<= 8
-                    band |= np.asarray(upright.crop((0, top, upright.width, top + len(band))))
-    return _from_array(pixels)
+        return Image.fromarray(_to_eight_bits(_joined_bytes(image, low)))
+
+
+def _joined_bytes(high: Image.Image, low: Image.Image) -> NDArray[np.uint16]:
+    """(H, W, 3), upright. Closes each half before it decodes the next, for memory's sake."""
+    width, height, _ = _header_of(high)
+    pixels = np.zeros((height, width, 3), np.uint16)
+    for half in (high, low):
+        with closing(half), closing(_upright(half)) as upright:
+            for top, band in _bands(pixels):
+                band <<= 8
+                band |= np.asarray(upright.crop((0, top, width, top + len(band))))
+    return pixels
 
 
 def _bands(pixels: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
