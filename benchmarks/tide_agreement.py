@@ -9,6 +9,7 @@ so the middle column takes tidecv's own AP of each class and averages as they do
 
 import argparse
 import json
+from collections import Counter
 from pathlib import Path
 from statistics import fmean
 
@@ -28,8 +29,9 @@ NAMES = {
 }
 
 
-def run_tide(labels: Path, results: Path):
-    truth = tidecv.Data("truth", max_dets=10_000)
+def run_tide(labels: Path, results: Path, cap: int):
+    """tidecv caps a picture's detections, and COCO those of each class on it. Both get COCO's here."""
+    truth = tidecv.Data("truth", max_dets=10**9)
     content = json.loads(labels.read_text(encoding="utf-8"))
     for image in content["images"]:
         truth.add_image(image["id"], image["file_name"])
@@ -38,7 +40,13 @@ def run_tide(labels: Path, results: Path):
     for box in content["annotations"]:
         add = truth.add_ignore_region if box.get("iscrowd") else truth.add_ground_truth
         add(box["image_id"], box["category_id"], box["bbox"])
-    return tidecv.TIDE().evaluate(truth, tidecv.datasets.COCOResult(str(results)))
+    found, counts = tidecv.Data("found"), Counter()
+    for box in sorted(json.loads(results.read_bytes()), key=lambda box: -box["score"]):
+        group = box["image_id"], box["category_id"]
+        counts[group] += 1
+        if counts[group] <= cap:
+            found.add_detection(*group, box["score"], box["bbox"])
+    return tidecv.TIDE().evaluate(truth, found)
 
 
 def mean_with_objects(table) -> float:
@@ -49,7 +57,7 @@ def main(labels: Path, results: Path) -> None:
     dataset = read_dataset(labels, need_images=False)
     samples = sorted(dataset.samples, key=lambda sample: sample.id)
     diagnosis = diagnose(samples, read_detections(results, dataset, samples), threshold=0)
-    ours, run = diagnosis.to_dict()["errors"], run_tide(labels, results)
+    ours, run = diagnosis.to_dict()["errors"], run_tide(labels, results, diagnosis.scores.max_detections)
     base = mean_with_objects(run.ap_data)
     print(f"{'':14}{'Count':>8}{'tidecv':>8}{'Cost':>10}{'same mean':>10}{'tidecv':>10}")
     print(f"{'AP50':30}{100 * diagnosis.scores.ap50:10.3f}{base:10.3f}{run.ap:10.3f}")

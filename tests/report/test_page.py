@@ -126,6 +126,8 @@ def test_time_and_size_limit_the_pictures(written, tmp_path, monkeypatch):
     samples = [replace(each, path=tmp_path / "a.jpg") for each in samples_of(truths, (1600, 1200))]
     diagnosis = diagnose(samples, found, 0.5)
     assert [each["image"] for each in pictures_in(written(diagnosis, seconds=0))] == [None] * 12
+    huge = diagnose([replace(each, width=10**6, height=10**6) for each in samples], found, 0.5)
+    assert not any(each["image"] for each in pictures_in(written(huge, seconds=600)))
     monkeypatch.setattr(gallery, "MOST_BYTES", 200_000)
     page = written(diagnosis)
     assert len(page) < 260_000 and str(tmp_path) not in page

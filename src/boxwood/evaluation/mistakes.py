@@ -62,7 +62,7 @@ class Mistakes:
         passed = np.searchsorted(cuts, comparison.scores, side="right")
         np.add.at(counts, (comparison.found.labels, self.kinds, passed), 1)
         passed = np.searchsorted(cuts, self.seen_until[self.counted], side="right")
-        np.add.at(counts, (comparison.truth.labels[self.counted], Kind.MISSED, passed), 1)
+        np.add.at(counts[:, Kind.MISSED], (comparison.truth.labels[self.counted], passed), 1)
         below = counts.cumsum(axis=2)
         tally: Indices = below[..., -1:] - below[..., :-1]
         tally[:, Kind.MISSED] = below[:, Kind.MISSED, :-1]

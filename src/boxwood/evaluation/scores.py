@@ -99,7 +99,7 @@ def class_precisions(
 ) -> Floats:
     """(T, D) outcomes of all detections -> (classes, T) AP; NaN for a class without objects."""
     table = np.full((len(rankings), len(right)), np.nan)
-    for label in np.flatnonzero(objects):
+    for label in np.flatnonzero(objects).tolist():
         ranking = rankings[label]
         outcomes = right.take(ranking, axis=1), wrong.take(ranking, axis=1)
         table[label] = precision_curves(*outcomes, objects[label], recalls).mean(axis=1)

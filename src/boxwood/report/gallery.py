@@ -32,14 +32,15 @@ def gallery(diagnosis: Diagnosis, sweep: Sweep, deadline: float) -> list[dict[st
     samples = diagnosis.samples
     names = dict(zip(wanted, _short_names([samples[index] for index in wanted]), strict=True))
 
-    def thumbnail(index: int) -> str | None:
-        return _thumbnail(samples[index]) if time.monotonic() < deadline else None
+    def thumbnail(index: int) -> tuple[bool, str | None]:
+        in_time = time.monotonic() + _seconds_to_decode(samples[index]) < deadline
+        return in_time, _thumbnail(samples[index]) if in_time else None
 
     entries: dict[int, dict[str, Any]] = {}
     room = MOST_BYTES
     with closing(ordered_map(thumbnail, wanted)) as images:
-        for index, image in zip(wanted, images, strict=True):
-            if not image and time.monotonic() >= deadline and len(entries) >= FEWEST_PICTURES:
+        for index, (in_time, image) in zip(wanted, images, strict=True):
+            if not in_time and len(entries) >= FEWEST_PICTURES:
                 break
             entry = {"name": names[index], **_boxes(diagnosis, sweep.cuts, index)}
             room -= len(json.dumps(entry)) + len(image or "")
@@ -104,6 +105,12 @@ def _boxes(diagnosis: Diagnosis, cuts: Floats, index: int) -> dict[str, Any]:
             np.append(comparison.truth.labels, -1)[mistakes.targets[found]],
         ),
     }
+
+
+def _seconds_to_decode(sample: Sample) -> float:
+    """Roughly, so that one huge picture cannot overrun the deadline. Only a JPEG is decoded reduced."""
+    is_jpeg = sample.path.suffix.lower() in (".jpg", ".jpeg")
+    return sample.width * sample.height * (3e-9 if is_jpeg else 2e-8)
 
 
 def _thumbnail(sample: Sample) -> str | None:

@@ -89,6 +89,9 @@ def _confusion(diagnosis: Diagnosis) -> dict[str, Any]:
     present = (table.sum(axis=0) + table.sum(axis=1))[:-1]
     order = np.lexsort((-present, -(mixed.sum(axis=0) + mixed.sum(axis=1))))[: np.count_nonzero(present)]
     shown, rest = np.sort(order[:MOST_IN_CONFUSION]), order[MOST_IN_CONFUSION:]
-    groups = [*shown[:, None], *([rest] if len(rest) else []), [len(classes)]]
-    names = [classes[label] for label in shown] + ([f"{len(rest)} more"] if len(rest) else [])
-    return {"names": names, "rows": [[int(table[np.ix_(a, b)].sum()) for b in groups] for a in groups]}
+    groups = [*shown[:, None], *([rest] if len(rest) else []), np.array([len(classes)])]
+    return {
+        "names": [classes[label] for label in shown] + ([f"{len(rest)} more"] if len(rest) else []),
+        "rows": [[int(table[np.ix_(true, detected)].sum()) for detected in groups] for true in groups],
+        "apart": len(shown),  # past these, the diagonal is not all right
+    }

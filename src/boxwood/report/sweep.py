@@ -19,8 +19,10 @@ class Sweep:
 
     def f_score(self, recall_weight: float = 1) -> Floats:
         """(K,) F1, or with a weight of 2, F2."""
-        precision, weight = np.nan_to_num(self.precision), recall_weight**2
-        return (1 + weight) * precision * self.recall / (weight * precision + self.recall).clip(min=1e-12)
+        precision: Floats = np.nan_to_num(self.precision)
+        weight = recall_weight * recall_weight
+        total: Floats = (weight * precision + self.recall).clip(min=1e-12)
+        return (1 + weight) * self.recall / total * precision
 
 
 def sweep(diagnosis: Diagnosis) -> Sweep:
