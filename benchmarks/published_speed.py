@@ -28,12 +28,11 @@ from torchvision.transforms.functional import to_tensor
 
 import boxwood
 from boxwood.data.dataset import Sample
-from boxwood.models.graph import weights_of
 from boxwood.models.recipes.catalog import make_recipe
 from boxwood.parallel import usable_cores
 from boxwood.training.assembly import Assembly
 from boxwood.training.examples import Picture
-from boxwood.training.features import CachedFeatures, LiveFeatures
+from boxwood.training.features import LiveFeatures, feature_source
 from boxwood.training.loop import Learner
 from boxwood.training.preparation import Pool
 
@@ -86,13 +85,13 @@ def epochs(name: str, folder: Path) -> tuple[Job, Job]:
     pools = []
     for number in range(EPOCH_PICTURES):
         picture(number).save(folder / f"{number}.jpg")
-        pools.append(Pool(Picture.of(Sample(folder / f"{number}.jpg", 500, 375, truth), recipe), 1))
+        pools.append(Pool(Picture.of(Sample(folder / f"{number}.jpg", 500, 375, truth), recipe), range(1)))
     assembly = Assembly(recipe, CLASSES, None)
     assembly.move_to(CPU)
     network = assembly.network
     if name.endswith("float32"):
         network.backbone.forward = torch.autocast("cpu", enabled=False)(network.backbone.forward)
-    cached = Learner(recipe, network, CachedFeatures(assembly.graphs.backbone, weights_of(network), CPU), 0)
+    cached = Learner(recipe, network, feature_source(assembly, CPU), 0)
     live = Learner(recipe, network, LiveFeatures(network.backbone, CPU), 0)
 
     def epoch(learner: Learner) -> Job:

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
+from boxwood.machine import leads
 
 SECONDS_BETWEEN_LOG_LINES = 5
 
@@ -18,7 +17,8 @@ class Update(Protocol):
 
 def say(message: str) -> None:
     """One line for the user. Names and paths in it stay plain text."""
-    print(message, file=sys.stderr, flush=True)
+    if leads():
+        print(message, file=sys.stderr, flush=True)
 
 
 def duration(seconds: float) -> str:
@@ -30,8 +30,11 @@ def duration(seconds: float) -> str:
 @contextmanager
 def progress_bar() -> Iterator[Update]:
     """A live bar on a terminal; elsewhere a line every few seconds, which suits a log."""
+    from rich.console import Console  # late: a quick command shows no bar
+    from rich.progress import BarColumn, Progress, TextColumn
+
     console = Console(stderr=True)
-    live = console.is_terminal or console.is_jupyter
+    live = leads() and (console.is_terminal or console.is_jupyter)
     columns = BarColumn(), TextColumn("{task.description}", markup=False)
     last_line = time.monotonic()
 

@@ -1,5 +1,4 @@
 import copy
-import os
 import shutil
 from dataclasses import replace
 
@@ -11,13 +10,13 @@ from skimage import data
 
 from boxwood.data.dataset import Sample
 from boxwood.detections import Detections
-from boxwood.models.graph import weights_of
 from boxwood.models.pretrained import create_pretrained
 from boxwood.models.recipes.auto import Auto
 from boxwood.training.assembly import Assembly
 from boxwood.training.examples import Example, Picture
-from boxwood.training.feature_cache import FeatureCache
-from boxwood.training.features import CachedFeatures, LiveFeatures
+from boxwood.training.extractors import ModuleExtractor
+from boxwood.training.features import LiveFeatures, feature_source
+from boxwood.training.ready_plans import note_plan, ready_plans
 from boxwood.views import View
 
 CPU = torch.device("cpu")
@@ -32,7 +31,7 @@ def assembly():
 @pytest.fixture
 def source(assembly, tmp_path, monkeypatch):
     monkeypatch.setenv("BOXWOOD_CACHE", str(tmp_path / "cache"))
-    return CachedFeatures(assembly.graphs.backbone, weights_of(assembly.network), CPU)
+    return feature_source(assembly, CPU)
 
 
 @pytest.fixture
@@ -62,28 +61,36 @@ def test_features_are_found_by_content(source, cat, tmp_path):
     maps_of(source, cat)
     renamed = replace(cat, path=shutil.copy(cat.path, tmp_path / "other.png"), truth=cat.truth[:1])
     maps_of(source, renamed)
-    assert len(list(source.cache.folder.iterdir())) == 1
+    assert len(source.cache.entries("features")) == 1
     Image.fromarray(255 - data.chelsea()).save(cat.path)
     assert not torch.equal(maps_of(source, cat)[0], maps_of(source, renamed)[0])
 
 
-def test_an_entry_that_is_cut_short_is_computed_again(source, cat):
+def test_a_damaged_entry_is_computed_again_and_mended(source, cat):
     before = maps_of(source, cat)
-    (entry,) = source.cache.folder.iterdir()
-    os.truncate(entry, 5000)
+    (entry,) = (source.cache.folder / "features").iterdir()
+    sound = entry.read_bytes()
+    entry.write_bytes(sound[:5000] + bytes(4096) + sound[9096:])
     torch.testing.assert_close(maps_of(source, cat), before, rtol=0, atol=0)
+    assert entry.read_bytes() == sound
 
 
-def test_eviction_spares_what_was_used_last(tmp_path, monkeypatch):
-    monkeypatch.setenv("BOXWOOD_CACHE", str(tmp_path))
-    cache = FeatureCache()
-    for age, key in enumerate("abcd"):
-        cache.put(key, [torch.zeros(250)])
-        os.utime(cache.folder / f"{key}.safetensors", (100 - age, 100 - age))
-    assert cache.claim("d")
-    cache.cap = 1500
-    cache.evict()
-    assert [key for key in "abcd" if cache.get(key)] == ["a", "d"]
+def test_the_way_that_gpus_compute_features_agrees_with_the_graph(source, assembly, cat):
+    examples = [Picture.of(cat, RECIPE).augmented(RECIPE, view) for view in range(3)]
+    by_module = ModuleExtractor(assembly.network.backbone.eval(), CPU)(examples)
+    for ours, graphs in zip(by_module, source.extractor(examples), strict=True):
+        for level, other in zip(ours, graphs, strict=True):
+            assert level.dtype == torch.float16 and level.is_contiguous()
+            assert torch.cosine_similarity(level.float(), other.float(), dim=-1).mean() > 0.98
+
+
+def test_a_plan_is_ready_only_for_pictures_whose_features_it_left(source, cat):
+    note_plan(RECIPE, source)
+    assert ready_plans(Auto(), [cat], CPU) == []
+    source.prepare([Picture.of(cat, RECIPE).augmented(RECIPE, 0)])
+    assert ready_plans(Auto(), [cat], CPU) == [RECIPE]
+    assert ready_plans(Auto(backbone="resnet18.a1_in1k"), [cat], CPU) == []
+    assert ready_plans(Auto(), [cat], torch.device("cuda")) == []
 
 
 def test_a_crop_keeps_the_objects_whose_centres_it_shows(cat):

@@ -2,27 +2,25 @@
 
 import json
 import os
-import runpy
 import shutil
 import subprocess
 import sys
-from pathlib import Path
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from PIL import Image
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
+from training.runs import LIGHT, assert_same_model, before_steps, draw_shapes, train_light
 
 import boxwood
 from boxwood import BoxwoodError
 from boxwood.data.reading import read_dataset
-from boxwood.training import loop, phases
+from boxwood.models.pretrained import fetch_weights
+from boxwood.training import phases
 from boxwood.training.run_folder import run_folder
 
 QUICK = {"epochs": 1, "size": 64}
-draw_shapes = runpy.run_path(Path(__file__).parents[2] / "examples" / "draw_shapes.py")["draw_shapes"]
 
 
 @pytest.fixture(scope="module")
@@ -53,20 +51,20 @@ def test_held_out_pictures_are_scored_and_then_learnt(detector):
     assert metrics["pictures"] == 48
     assert metrics["validation"]["before_learning_them"]
     assert 0 < metrics["validation"]["pictures"] < 10
+    assert "missed" in metrics["validation"]["errors"] and detector.path.with_name("report.html").is_file()
 
 
 def test_which_pictures_are_learnt_and_when(shapes, tmp_path, monkeypatch):
-    events, step, validate = [], loop.Learner._step, phases.validate
+    events, detect_on = [], phases.detect_on
 
-    def names(examples):
-        return {example.picture.sample.path.name for example in examples}
+    def validate(samples, *others):
+        events.extend([None, {sample.path.name for sample in samples}])
+        return detect_on(samples, *others)
 
-    monkeypatch.setattr(
-        loop.Learner, "_step", lambda self, batch: events.append(names(batch)) or step(self, batch)
+    before_steps(
+        monkeypatch, lambda _, batch: events.append({each.picture.sample.path.name for each in batch})
     )
-    monkeypatch.setattr(
-        phases, "validate", lambda *given: events.extend([None, names(sum(given[2], ()))]) or validate(*given)
-    )
+    monkeypatch.setattr(phases, "detect_on", validate)
     boxwood.train(shapes, out=tmp_path, epochs=8, size=64)
     moment = events.index(None)
     before, held, after = (
@@ -186,6 +184,8 @@ def test_a_run_is_replaced_only_on_request(detector, shapes, tmp_path):
         ({"train_split": "test"}, "never sees"),
         ({"device": "abacus"}, "--device cpu"),
         ({"start_from": "nowhere"}, "no model at"),
+        ({"model": "ssd300", "prefer": "speed"}, "--prefer chooses among auto"),
+        ({"backbone": "resnet18.safetensors"}, "no file resnet18"),
     ],
 )
 def test_mistakes_are_named_and_leave_nothing_behind(shapes, tmp_path, options, message):
@@ -204,6 +204,18 @@ def test_a_missing_backbone_while_offline_is_one_message(shapes, tmp_path):
     done = command("train", shapes, "--out", tmp_path / "run", env=offline)
     assert done.returncode == 2
     assert "needs a network" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_backbone_from_a_file_gives_the_same_model_and_needs_no_hub(shapes, tmp_path, monkeypatch):
+    train_light(shapes, tmp_path / "by name", epochs=1)
+    file = shutil.copy(fetch_weights(LIGHT["backbone"]), tmp_path / f"{LIGHT['backbone']}.safetensors")
+    monkeypatch.delattr("boxwood.models.pretrained.try_to_load_from_cache")
+    train_light(shapes, tmp_path / "by file", {"backbone": file}, epochs=1)
+    assert_same_model(tmp_path / "by file", tmp_path / "by name")
+    for name, message in ("mine", "which network it holds"), ("resnet18.a1_in1k", "Cannot read the weights"):
+        misnamed = shutil.copy(file, tmp_path / f"{name}.safetensors")
+        with pytest.raises(BoxwoodError, match=message):
+            train_light(shapes, tmp_path / "run", {"backbone": misnamed}, epochs=1)
 
 
 def test_files_that_are_no_model_are_refused(detector, tmp_path):
@@ -239,15 +251,6 @@ def test_a_folder_that_another_run_is_writing_is_refused(shapes, tmp_path):
         pytest.raises(BoxwoodError, match="Another run"),
     ):
         boxwood.train(shapes, out=tmp_path / "run", overwrite=True, **QUICK)
-
-
-def test_an_interrupted_run_leaves_a_checkpoint_that_predicts(shapes, tmp_path, monkeypatch):
-    monkeypatch.setattr(phases, "SECONDS_BETWEEN_CHECKPOINTS", 0)
-    monkeypatch.setattr(phases, "validate", Mock(side_effect=KeyboardInterrupt))
-    with pytest.raises(KeyboardInterrupt):
-        boxwood.train(shapes, out=tmp_path, **QUICK)
-    assert [path.name for path in tmp_path.iterdir()] == ["checkpoint.safetensors"]
-    assert len(boxwood.load(tmp_path / "checkpoint.safetensors").predict(shapes / "test/test-001.jpg", 0)) > 0
 
 
 def test_a_batch_beyond_the_memory_is_refused(shapes, tmp_path):

@@ -28,16 +28,18 @@ def train(
     prefer: str | None = None,
     settings: Mapping[str, object] | None = None,
     start_from: str | PathLike[str] | None = None,
+    resume: bool = False,
     overwrite: bool = False,
-    device: str = "cpu",
-    seed: int = 0,
+    device: str | None = None,
+    seed: int | None = None,
     format: str | None = None,
     classes: ClassChoice | None = None,
 ) -> "Detector":
     """Train a detector on a labelled folder or annotation file, and save it in the run folder `out`.
 
     `time` is seconds, or text such as "90s" or "2m". `model` names a recipe and `settings` changes its
-    values. `start_from` is an earlier model, or "scratch" for an untrained head.
+    values. `start_from` is an earlier model, or "scratch" for an untrained head. `resume` continues the run
+    in `out`, or extends it if it has finished. `device` is CUDA where there is any, and `seed` is 0.
     """
     started = monotonic()
     request = Request(
@@ -52,7 +54,15 @@ def train(
     )
     folder = None if out is None else Path(out)
     record = start(
-        request, Path(data), folder, format=format, classes=classes, overwrite=overwrite, started=started
+        request,
+        Path(data),
+        folder,
+        format=format,
+        classes=classes,
+        overwrite=overwrite,
+        resume=resume,
+        started=started,
+        reopens=True,
     )
 
     from boxwood.api.load import load  # late, so that a mistake above is answered at once

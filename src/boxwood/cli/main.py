@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from boxwood.cli.cache import cache
 from boxwood.cli.check import check
 from boxwood.cli.convert import convert
 from boxwood.cli.evaluate import evaluate
@@ -22,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (train, predict, evaluate, check, convert, export, explain):
+for command in (train, predict, evaluate, check, convert, export, explain, cache):
     app.command()(command)
 
 

@@ -1,7 +1,7 @@
 """`boxwood train`."""
 
-import json
 from pathlib import Path
+from time import monotonic
 from typing import Annotated
 
 from typer import Option
@@ -36,34 +36,46 @@ def train(
     start_from: Annotated[
         str | None, Option("--from", metavar="MODEL", help="Start from an earlier model, or from `scratch`.")
     ] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the run in --out, or extend it.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
-    device: Annotated[str, Option("--device", metavar="NAME", help="The torch device that learns.")] = "cpu",
-    seed: Annotated[int, Option("--seed", metavar="N", help="Seeds the hold-out and the learning.")] = 0,
+    device: Annotated[
+        str | None,
+        Option("--device", metavar="NAME", help="cpu, cuda, cuda:N or mps. Default: CUDA if there is any."),
+    ] = None,
+    seed: Annotated[
+        int | None, Option("--seed", metavar="N", help="Seeds the hold-out and the learning. Default: 0.")
+    ] = None,
     format: Format = None,
     classes: Classes = None,
     as_json: Json = False,
 ) -> None:
     """Train a detector on labelled pictures."""
-    from boxwood.api.train import train
-    from boxwood.training.record import METRICS_NAME
+    started = monotonic()
+    from boxwood.machine import leads
+    from boxwood.training.clock import parse_seconds
+    from boxwood.training.request import Request, merged_settings
+    from boxwood.training.start import start
 
-    detector = train(
-        data,
-        out=out,
-        model=model,
-        time=time,
-        epochs=epochs,
-        size=size,
-        backbone=backbone,
-        train_split=train_split,
-        prefer=prefer,
-        settings=parse_settings(settings),
+    request = Request(
+        recipe=model,
+        settings=merged_settings(parse_settings(settings), size=size, backbone=backbone, prefer=prefer),
         start_from=start_from,
-        overwrite=overwrite,
+        seconds=None if time is None else parse_seconds(time),
+        epochs=epochs,
+        train_split=train_split,
         device=device,
         seed=seed,
+    )
+    record = start(
+        request,
+        data,
+        out,
         format=format,
         classes=classes,
+        overwrite=overwrite,
+        resume=resume,
+        started=started,
+        reopens=False,
     )
-    if as_json:
-        show(json.dumps(json.loads(detector.path.with_name(METRICS_NAME).read_bytes())))
+    if as_json and leads():
+        show(record.to_json().decode())

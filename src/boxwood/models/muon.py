@@ -20,29 +20,30 @@ ITERATIONS = 4
 
 
 class Muon(torch.optim.AdamW):
+    """The inner matrices are its last group, and keep their momenta in `state` as any other weights do."""
+
     def __init__(self, inner: Iterable[Tensor], other: ParamsT, *, rate: float, decay: float) -> None:
         super().__init__(other, lr=rate, betas=(0.9, 0.99), weight_decay=0, fused=True)
-        self.inner = list(inner)
-        self.momenta = [torch.zeros_like(weight) for weight in self.inner]
-        self.decay = decay
-
-    def zero_grad(self, set_to_none: bool = True) -> None:
-        super().zero_grad(set_to_none)
-        for weight in self.inner:
-            weight.grad = None
+        self.add_param_group({"params": list(inner), "weight_decay": decay})
+        self._step_supports_amp_scaling = False  # so that a GradScaler skips a step that overflowed
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        super().step()
-        rate = self.param_groups[0]["lr"]
-        for weight, momentum in zip(self.inner, self.momenta, strict=True):
-            assert weight.grad is not None
-            momentum.lerp_(weight.grad, 1 - MOMENTUM)
+        inner = self.param_groups.pop()
+        try:
+            super().step()
+        finally:
+            self.param_groups.append(inner)
+        rate = inner["lr"]
+        for weight in inner["params"]:
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+            momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
             # A convolution's weights lie in memory as (outputs, kernel rows, kernel columns, inputs).
             ahead = weight.grad.lerp(momentum, MOMENTUM).movedim(1, -1)
             update = _orthogonalised(ahead.flatten(1))
             size = 0.2 * max(update.shape) ** 0.5  # as large as AdamW's steps, so that one rate serves both
-            weight.mul_(1 - rate * self.decay)
+            weight.mul_(1 - rate * inner["weight_decay"])
             weight.sub_(update.reshape(ahead.shape).movedim(-1, 1), alpha=rate * size)
 
 

@@ -5,6 +5,7 @@ would get, a head divides by `total` counts and draws its random numbers through
 Every process must make the same calls in the same order.
 """
 
+import atexit
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -23,24 +24,31 @@ Amount = TypeVar("Amount", int, float, Tensor)
 PATIENCE = timedelta(minutes=10)  # with a process that has gone silent. One that ends is noticed at once.
 
 
+_joined = False
+
+
 def size() -> int:
-    return distributed.get_world_size() if _joined() else 1
+    return distributed.get_world_size() if _joined else 1
 
 
 def rank() -> int:
-    return distributed.get_rank() if _joined() else 0
+    return distributed.get_rank() if _joined else 0
 
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[None]:
     """Meet the others, at the address that `torchrun` put in the environment."""
-    with _talking():
-        backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-        distributed.init_process_group(backend, timeout=PATIENCE)
+    global _joined
+    if not distributed.is_initialized():  # it stays up for a script's later runs
+        with _talking():
+            backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+            distributed.init_process_group(backend, timeout=PATIENCE)
+        atexit.register(distributed.destroy_process_group)
+    _joined = True
     try:
         yield
     finally:
-        distributed.destroy_process_group()
+        _joined = False
 
 
 def total(amount: Amount) -> Amount:
@@ -65,6 +73,25 @@ def each(numbers: Sequence[float]) -> list[list[float]]:
 def least(number: float) -> float:
     """What all can go by, where their clocks or their machines differ."""
     return min(row[0] for row in each([number]))
+
+
+def most(number: float) -> float:
+    return -least(-number)
+
+
+def wait_for_all() -> None:
+    total(0)
+
+
+def add_gradients(weights: Sequence[Tensor]) -> None:
+    """In one message, since a head's weights are few."""
+    for weight in weights:
+        if weight.grad is None:
+            weight.grad = torch.zeros_like(weight)
+    gradients = [weight.grad for weight in weights if weight.grad is not None]
+    sums = total(torch.cat([gradient.reshape(-1) for gradient in gradients]))
+    for gradient, summed in zip(gradients, sums.split([each.numel() for each in gradients]), strict=True):
+        gradient.copy_(summed.view(gradient.shape))
 
 
 def told(value: Item | None, kind: Any, by: int = 0) -> Item:
@@ -111,10 +138,6 @@ class _Sum(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Tensor:
         return _Sum.forward(context, gradient)
-
-
-def _joined() -> bool:
-    return distributed.is_available() and distributed.is_initialized()
 
 
 @contextmanager

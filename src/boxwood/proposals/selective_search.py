@@ -1,7 +1,5 @@
 """Selective search (Uijlings et al. 2013) with its paper's "fast" settings, on OpenCV's implementation."""
 
-import hashlib
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,8 +7,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from boxwood.boxes import Floats, from_xywh, sides
+from boxwood.cache import open_cache
 from boxwood.errors import BoxwoodError
-from boxwood.files import cache_folder, written_whole
 
 PUBLISHED_SIZE = 500  # the long side of the pictures that the settings below were made for
 SEGMENT_SCALES = (50, 100)  # Felzenszwalb's k, which is also the least area of a segment
@@ -29,13 +27,13 @@ def selective_search(image: Image.Image, size: int) -> Floats:
 
 
 def _cached_regions(pixels: NDArray[np.uint8]) -> NDArray[np.uint16]:
-    key = hashlib.sha256(repr((pixels.shape, SEGMENT_SCALES, BLUR)).encode() + pixels.tobytes())
-    path = cache_folder() / "proposals" / f"{key.hexdigest()[:32]}.npy"
-    with suppress(OSError, ValueError, EOFError):  # not there, or damaged
-        return np.asarray(np.load(path), dtype=np.uint16)
+    cache = open_cache()
+    place = cache.place("proposals", repr((pixels.shape, SEGMENT_SCALES, BLUR)).encode() + pixels.tobytes())
+    if (kept := cache.get(place)) is not None:
+        cache.touch(place)
+        return np.frombuffer(kept, np.uint16).reshape(-1, 4)
     regions = _regions(pixels)
-    with written_whole(path) as scratch:
-        np.save(scratch, regions)
+    cache.put(place, regions.tobytes())
     return regions
 
 

@@ -12,13 +12,14 @@ from boxwood.detections import Detections
 from boxwood.suspects.folds import Fold
 from boxwood.training.assembly import Assembly
 from boxwood.training.clock import Clock
+from boxwood.training.features import feature_source
 from boxwood.training.loop import Learner
 from boxwood.training.meter import Meter
 from boxwood.training.origin import find_origin
 from boxwood.training.plan import make_plan
-from boxwood.training.preparation import Pool, Preparation
+from boxwood.training.preparation import Pool, Preparation, shuffled
 from boxwood.training.request import Request
-from boxwood.training.run import _feature_source, _shuffled
+from boxwood.training.rounds import Rounds
 from boxwood.training.schedule import StepSchedule, TimeSchedule
 from boxwood.training.validation import detect
 
@@ -33,12 +34,12 @@ def judge(
     """Detections at every score, on as many pictures as time allows."""
     clock, origin = meter.clock, find_origin(request)
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(request.seed)
+        torch.manual_seed(request.seed or 0)
         plan = make_plan(request, origin.recipe, dataset.samples, clock)
         assembly = Assembly(plan.recipe, dataset.classes, origin.inheritance)
-        network, source = assembly.network, _feature_source(assembly, plan.device)
-        preparation = Preparation(plan.recipe, source, clock, meter)
-        pools = preparation.training(_shuffled(dataset.samples, request.seed), plan.most_views)
+        network, source = assembly.network, feature_source(assembly, plan.device)
+        preparation = Preparation(plan.recipe, source, shuffled(dataset.samples, plan.seed), meter)
+        pools = Rounds(preparation, plan.steps).only()
         untaught = deepcopy(network.state_dict())
 
         def detections(pool: Pool) -> Detections:
@@ -60,7 +61,7 @@ def judge(
             else:
                 schedule = StepSchedule(math.ceil(plan.steps * len(learnt) / len(pools))).until(1, 0)
             network.load_state_dict(untaught)
-            learner = Learner(plan.recipe, network, source, request.seed)
+            learner = Learner(plan.recipe, network, source, plan.seed)
             learner.learn(learnt, schedule, report)
             if not learner.losses:
                 raise clock.too_short(2 * clock.budget)

@@ -47,9 +47,14 @@ class Clock:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        start = self.spent()
+        """A stage inside another counts for itself alone."""
+        before = self._unaccounted()
         yield
-        self.stages[name] += self.spent() - start
+        seconds = self._unaccounted() - before
+        self.stages[name] += seconds
+
+    def _unaccounted(self) -> float:
+        return self.spent() - sum(self.stages.values())
 
     @contextmanager
     def paused(self) -> Iterator[None]:

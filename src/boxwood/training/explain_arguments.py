@@ -3,10 +3,11 @@
 import os
 from pathlib import Path
 
+from boxwood.data.bounds import refuse_inside
 from boxwood.data.dataset import Dataset, Sample
 from boxwood.errors import BoxwoodError
-from boxwood.inference.outputs import DRAWING_SUFFIXES, is_drawing
-from boxwood.training.run_folder import in_data_set
+from boxwood.images import is_drawing
+from boxwood.inference.outputs import DRAWING_SUFFIXES
 
 
 def find_sample(dataset: Dataset, image: Path) -> Sample:
@@ -34,7 +35,6 @@ def check_drawing_path(out: Path, data: Path, dataset: Dataset) -> None:
     """Refuses a place inside the data set, and any file but an earlier drawing."""
     if out.suffix.lower() not in DRAWING_SUFFIXES:
         raise BoxwoodError(f"{out} is not a picture's name. Give --out one that ends in .png or .jpg.")
-    if in_data_set(out, data, dataset):
-        raise BoxwoodError(f"{out} is inside the data set {data}. Give --out a place outside it.")
+    refuse_inside(out, data, dataset)
     if os.path.lexists(out) and not is_drawing(out):
         raise BoxwoodError(f"{out} exists, and Boxwood did not draw it. Give --out another name.")

@@ -1,45 +1,55 @@
 """Where a head's input comes from: the cache if the backbone is frozen, else the backbone itself."""
 
-import hashlib
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 
-import onnx
+import numpy as np
 import torch
+from safetensors.torch import load, save
 from torch import Tensor
 
-from boxwood.inference.runtime import PIXELS, Weights, open_session
+from boxwood.cache import Cache, open_cache
+from boxwood.errors import BoxwoodError
+from boxwood.models import team
 from boxwood.models.backbones import Backbone
+from boxwood.models.graph import weights_of
 from boxwood.models.heads.head import Features
 from boxwood.parallel import ordered_map
+from boxwood.training.assembly import Assembly
 from boxwood.training.examples import Example
-from boxwood.training.feature_cache import FeatureCache
-
-LARGEST_HALF = torch.finfo(torch.float16).max
+from boxwood.training.extractors import Extractor, GraphExtractor, ModuleExtractor, identity_of
 
 
 class FeatureSource(ABC):
+    at_once = 1  # how many examples `prepare` likes to be given
+
     def __init__(self, device: torch.device) -> None:
         self.device = device
 
-    def features(self, batch: Sequence[Example], dtype: torch.dtype) -> Features:
-        width, height = (max(example.view.canvas[axis] for example in batch) for axis in (0, 1))
+    def prepare(self, examples: Sequence[Example]) -> None:  # noqa: B027 (only a cache has work to do)
+        """Do ahead what can be. Call it from many threads."""
+
+    def features(self, batch: Sequence[Example], dtype: torch.dtype, *, shared: bool = False) -> Features:
+        """`shared` says that other processes have the rest of the batch, which is padded as a whole."""
+        width, height = _largest([example.view.canvas for example in batch], shared)
         has_proposals = batch[0].picture.proposals is not None
         proposals = [example.proposals(self.device) for example in batch] if has_proposals else None
-        return Features(self._maps(batch, dtype), (height, width), proposals)
+        return Features(self._maps(batch, dtype, shared), (height, width), proposals)
 
     @abstractmethod
-    def _maps(self, batch: Sequence[Example], dtype: torch.dtype) -> list[Tensor]: ...
+    def _maps(self, batch: Sequence[Example], dtype: torch.dtype, shared: bool) -> list[Tensor]: ...
 
-    def _stacked(self, grids: Sequence[Tensor], dtype: torch.dtype) -> Tensor:
+    def _stacked(self, grids: Sequence[Tensor], dtype: torch.dtype, shared: bool) -> Tensor:
         """B times (H, W, C) -> (B, H, W, C), padded on the right and below to the largest."""
-        shape = [max(sides) for sides in zip(*(grid.shape for grid in grids), strict=True)]
-        batch = torch.empty(len(grids), *shape, dtype=dtype)
+        shape = _largest([grid.shape for grid in grids], shared)
+        batch = torch.empty(len(grids), *shape, dtype=dtype, device=self.device)
         for slot, grid in zip(batch, grids, strict=True):
             if grid.shape != slot.shape:
                 slot.zero_()
-            slot[: grid.shape[0], : grid.shape[1]] = grid
-        return batch.to(self.device)
+            slot[: grid.shape[0], : grid.shape[1]] = grid.to(self.device)
+        return batch
 
 
 class LiveFeatures(FeatureSource):
@@ -47,49 +57,101 @@ class LiveFeatures(FeatureSource):
         super().__init__(device)
         self.backbone = backbone
 
-    def _maps(self, batch: Sequence[Example], dtype: torch.dtype) -> list[Tensor]:
+    def _maps(self, batch: Sequence[Example], dtype: torch.dtype, shared: bool) -> list[Tensor]:
         canvases = [torch.from_numpy(pixels) for pixels in ordered_map(Example.pixels, batch)]
-        maps: list[Tensor] = self.backbone(self._stacked(canvases, torch.uint8))
+        maps: list[Tensor] = self.backbone(self._stacked(canvases, torch.uint8, shared))
         return maps
 
 
 class CachedFeatures(FeatureSource):
-    """Runs a backbone's graph once a view. Each call uses one core, so call `prepare` from many threads."""
+    """Runs the backbone once a view, and again only if the cache has not kept the result."""
 
-    def __init__(self, graph: onnx.ModelProto, weights: Weights, device: torch.device) -> None:
+    def __init__(self, extractor: Extractor, identity: bytes, device: torch.device) -> None:
         super().__init__(device)
-        self.cache = FeatureCache()
-        self.session = open_session(graph, weights, threads=1)
-        self.identity = _identity(graph, weights)
+        self.extractor, self.identity, self.at_once = extractor, identity, extractor.at_once
+        self.cache = _writable_cache()
 
-    def prepare(self, example: Example) -> None:
-        if not self.cache.claim(self._key(example)):
-            self._compute(example)
+    def prepare(self, examples: Sequence[Example]) -> None:
+        missing = [example for example in examples if not self.cache.touch(self.place(example))]
+        if missing and not self.cache.full:
+            self._compute(missing)
 
-    def _maps(self, batch: Sequence[Example], dtype: torch.dtype) -> list[Tensor]:
-        by_example = [self.cache.get(self._key(example)) or self._compute(example) for example in batch]
-        return [self._stacked(level, dtype).permute(0, 3, 1, 2) for level in zip(*by_example, strict=True)]
+    def place(self, example: Example) -> Path:
+        return place_of(example, self.identity, self.cache)
 
-    def _compute(self, example: Example) -> list[Tensor]:
-        """Maps of (H, W, C) float16: the head's convolutions are fastest with channels last."""
-        outputs = self.session.run(None, {PIXELS: example.pixels()[None]})
-        maps = [
-            torch.from_numpy(each[0].clip(-LARGEST_HALF, LARGEST_HALF).transpose(1, 2, 0)) for each in outputs
-        ]
-        maps = [each.to(torch.float16, memory_format=torch.contiguous_format) for each in maps]
-        self.cache.put(self._key(example), maps)
-        return maps
+    def bytes_of(self, example: Example) -> int:
+        return sum(level.nbytes for level in self._maps([example], torch.float16, shared=False))
 
-    def _key(self, example: Example) -> str:
-        return hashlib.sha256(self.identity + example.key).hexdigest()[:32]
+    def pass_around(self, examples: Sequence[Example]) -> None:
+        """Copy to each machine's cache what only others have. Processes of one machine share theirs."""
+        places = [self.place(example) for example in examples]
+        held = np.array(team.each([place.exists() for place in places]), dtype=bool)  # (processes, examples)
+        for index in np.flatnonzero(held.any(axis=0) & ~held.all(axis=0)):
+            holder, place = int(held[:, index].argmax()), places[index]
+            content = team.told(
+                self.cache.get(place) if team.rank() == holder else None, bytes | None, holder
+            )
+            if content and not place.exists():
+                self.cache.put(place, content)
+
+    def _maps(self, batch: Sequence[Example], dtype: torch.dtype, shared: bool) -> list[Tensor]:
+        contents = [self.cache.get(self.place(example)) for example in batch]
+        if missing := [at for at, content in enumerate(contents) if content is None]:
+            parts = [missing[start : start + self.at_once] for start in range(0, len(missing), self.at_once)]
+            computed = ordered_map(lambda part: self._compute([batch[at] for at in part]), parts)
+            for at, content in zip(missing, (each for part in computed for each in part), strict=True):
+                contents[at] = content
+        levels = zip(*(_unpacked(content) for content in contents if content), strict=True)
+        return [self._stacked(level, dtype, shared).permute(0, 3, 1, 2) for level in levels]
+
+    def _compute(self, examples: Sequence[Example]) -> list[bytes]:
+        contents = list(map(_packed, self.extractor(examples)))
+        for example, content in zip(examples, contents, strict=True):
+            self.cache.put(self.place(example), content)
+        return contents
 
 
-def _identity(graph: onnx.ModelProto, weights: Weights) -> bytes:
-    """A digest of what a graph computes. It leaves out the names of values, which differ with the head."""
-    digest = hashlib.sha256()
-    for node in graph.graph.node:
-        digest.update(node.op_type.encode() + b"".join(each.SerializeToString() for each in node.attribute))
-    for value in graph.graph.input:
-        if value.name in weights:
-            digest.update(weights[value.name].data)
-    return digest.digest()
+def feature_source(assembly: Assembly, device: torch.device) -> FeatureSource:
+    """Also moves the network to the device."""
+    network, graph = assembly.network, assembly.graphs.backbone
+    if not network.frozen:
+        assembly.move_to(device)
+        return LiveFeatures(network.backbone, device)
+    weights = weights_of(network)
+    assembly.move_to(device)
+    on_cpu = device.type == "cpu"
+    extractor = GraphExtractor(graph, weights) if on_cpu else ModuleExtractor(network.backbone.eval(), device)
+    return CachedFeatures(extractor, identity_of(graph, weights, extractor), device)
+
+
+def place_of(example: Example, identity: bytes, cache: Cache) -> Path:
+    return cache.place("features", identity + example.key)
+
+
+def _packed(maps: list[Tensor]) -> bytes:
+    return save({str(level): each for level, each in enumerate(maps)})
+
+
+def _unpacked(content: bytes) -> list[Tensor]:
+    maps = load(content)
+    return [maps[str(level)] for level in range(len(maps))]
+
+
+def _largest(shapes: Sequence[Sequence[int]], shared: bool) -> list[int]:
+    own = [max(sides) for sides in zip(*shapes, strict=True)]
+    return [int(max(sides)) for sides in zip(*team.each(own), strict=True)] if shared else own
+
+
+def _writable_cache() -> Cache:
+    cache = open_cache()
+    try:
+        cache.make_shelf("features")
+        cause = "" if os.access(cache.folder / "features", os.W_OK) else "Permission denied"
+    except OSError as error:
+        cause = str(error.strerror)
+    if cause:
+        raise BoxwoodError(
+            f"Cannot keep features in {cache.folder}: {cause}. Set BOXWOOD_CACHE to a writable folder."
+        )
+    cache.hold_from_now()
+    return cache

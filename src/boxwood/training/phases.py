@@ -1,103 +1,128 @@
-"""Learning, validating, then learning the held-out pictures too, all within the memory and the time."""
+"""Learning round by round, validating, then learning the held-out pictures too, all within the time."""
 
-import time
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
-
-import psutil
+from collections.abc import Collection, Iterator, Sequence
 
 from boxwood.data.dataset import Sample
-from boxwood.errors import BoxwoodError
-from boxwood.training.examples import Example
-from boxwood.training.loop import Learner
-from boxwood.training.meter import Meter
-from boxwood.training.preparation import Pool
+from boxwood.models import team
+from boxwood.progress import say
+from boxwood.training.checkpoints import Keeper
+from boxwood.training.preparation import VALIDATION_SHARE, Pool
+from boxwood.training.rehearsal import rehearse
+from boxwood.training.rounds import Pace, Round, Rounds
 from boxwood.training.schedule import StepSchedule, TimeSchedule
-from boxwood.training.validation import Validation, detect, validate
+from boxwood.training.scoring import detect_on, seconds_to_detect
 
 HELD_OUT_UNTIL = 0.85  # of the schedule
-VALIDATION_SHARE = 0.08  # of the time that is left when learning begins
-SECONDS_BETWEEN_CHECKPOINTS = 60
+STEPS_TO_PACE = 3
 
 
-@dataclass(frozen=True)
 class Phases:
-    learner: Learner
-    meter: Meter
-    steps: int | None  # None where the clock decides
-    checkpoint: Callable[[], None]
+    """All that says how far it has come is in `keeper.position`, so that it can go on from any checkpoint."""
 
-    def run(
-        self, pools: list[Pool], held_out: Collection[Sample], scored: list[tuple[Example, ...]]
-    ) -> Validation | None:
+    def __init__(self, rounds: Rounds, keeper: Keeper, held_out: Collection[Sample], closing: float) -> None:
+        """`closing` is the seconds to leave on the clock."""
+        self.rounds, self.keeper, self.held_out = rounds, keeper, held_out
+        self.closing = team.most(closing)
+        self.learner, self.position, self.preparation = keeper.learner, keeper.position, rounds.preparation
+        self.clock = keeper.meter.clock
+        self._schedule: StepSchedule | TimeSchedule | None = None
+
+    def run(self) -> None:
         """No held-out picture is learnt before the score, even one not scored: it may be a near-copy."""
-        learner, clock = self.learner, self.meter.clock
-        open_pools = [pool for pool in pools if pool.picture.sample not in held_out]
-        kept_back = [pool for pool in pools if pool.picture.sample in held_out]
-        if not open_pools:
-            raise clock.too_short(2 * clock.spent())
-        with clock.stage("learning"):
-            step_seconds = self._try_a_step(open_pools)
+        position = self.position
+        while (current := self._round()).end < 1:
+            pools = self.preparation.pools(current.numbers)
+            self._learn(self._open(pools), current.end, self._reserve() + current.later)
+            position.round, position.reached = None, current.stop
 
-        closing, validating = self._seconds_to_close(), 0.0
-        if clock.timed and scored:
-            with clock.stage("validation"):
-                validating = min(
-                    len(scored) * self._seconds_to_detect(scored[0]), VALIDATION_SHARE * clock.left()
-                )
-        if clock.left() < closing + validating + 1.5 * step_seconds:
-            raise clock.too_short(2 * clock.spent() + 10 * step_seconds)
+        pools, count = self.preparation.pools(current.numbers), len(self.preparation.samples)
+        if current.stop < count:
+            say(f"There is time for only {current.stop:,} of {count:,} pictures. More --time uses all.")
+        kept_back = self._kept_back(pools, current)
+        if position.found is None:
+            self._learn(self._open(pools), HELD_OUT_UNTIL if kept_back else 1, self._reserve())
+            self._validate()
+        if kept_back:  # twice an epoch, since they have so few epochs left
+            self._learn(self._open(pools) + 2 * kept_back, 1, self.closing)
+        if not self.learner.losses:
+            raise self.clock.too_short(2 * self.clock.spent())
+        position.reached = current.stop
 
-        schedule = TimeSchedule(clock, step_seconds) if self.steps is None else StepSchedule(self.steps)
-        report = self._reporter()
-        with clock.stage("learning"):
-            first = schedule.until(HELD_OUT_UNTIL if kept_back else 1, closing + 1.3 * validating)
-            learner.learn(open_pools, first, report)
-        with clock.stage("validation"):
-            deadline = clock.spent() + min(2 * VALIDATION_SHARE * clock.budget, clock.left() - closing)
-            validation = validate(learner.network, learner.source, scored, lambda: clock.spent() < deadline)
-        if kept_back:
-            with clock.stage("learning"):  # twice an epoch, since they have so few epochs left
-                learner.learn(open_pools + 2 * kept_back, schedule.until(1, closing), report)
-        if not learner.losses:
-            raise clock.too_short(2 * clock.spent())
-        return validation
+    def _round(self) -> Round:
+        position = self.position
+        with self.clock.stage("features"):
+            if position.round:
+                self.rounds.prepare_again(position.round)
+            current = position.round or self.rounds.prepare(position.reached, position.progress, self._pace)
+        self.keeper.pause()
+        if not position.round:
+            position.round, position.since = current, len(self.learner.losses)
+        return current
 
-    def _try_a_step(self, pools: list[Pool]) -> float:
-        """A step's seconds, foretold from two pictures. Refuses a batch that the memory cannot hold."""
-        batch, start = self.learner.recipe.batch, time.monotonic()
-        tried = min(2, batch)
-        needed = self.learner.rehearse(pools, tried) * batch / tried
-        available = psutil.virtual_memory().available
-        if self.learner.source.device.type == "cpu" and needed > available:
-            raise BoxwoodError(
-                f"A batch of {batch} needs {needed / 1e9:.1f} GB of memory, and {available / 1e9:.1f} GB is "
-                f"free. Give --set batch={max(1, int(batch * available / needed / 2))}, or a smaller --size."
-            )
-        return (time.monotonic() - start) * batch / tried
+    def _open(self, pools: list[Pool]) -> list[Pool]:
+        return [pool for pool in pools if pool.picture.sample not in self.held_out]
 
-    def _reporter(self) -> Callable[[str, float], None]:
-        clock, report = self.meter.clock, self.meter.phase()
-        saved_at = clock.spent()
+    def _kept_back(self, pools: list[Pool], last: Round) -> list[Pool]:
+        """The last round's held-out pictures, and those that earlier rounds passed over."""
+        kept = {pool.picture.sample: pool for pool in pools if pool.picture.sample in self.held_out}
+        for sample in self.preparation.samples[: last.start]:
+            if sample in self.held_out:
+                kept.setdefault(sample, Pool(self.preparation.picture(sample), range(1)))
+        return list(kept.values())
+
+    def _learn(self, pools: list[Pool], until: float, seconds_after: float, steps: int | None = None) -> None:
+        if not pools:  # a later round may hold only held-out pictures
+            if self.learner.losses:
+                return
+            raise self.clock.too_short(2 * self.clock.spent())
+        report = self.keeper.meter.phase(self.position.progress)
 
         def after_step(doing: str, progress: float) -> None:
-            nonlocal saved_at
+            self.position.progress = progress
             report(doing, progress)
-            if min(clock.spent() - saved_at, 2 * clock.left()) > SECONDS_BETWEEN_CHECKPOINTS:
-                self.checkpoint()
-                saved_at = clock.spent()
+            self.keeper.pause()
 
-        return after_step
+        with self.clock.stage("learning"):
+            points: Iterator[float] = self._scheduled(pools).until(until, seconds_after)
+            if steps:
+                points = (point for point, _ in zip(points, range(steps), strict=False))
+            self.keeper.learnt.update(pool.picture.digest for pool in pools)
+            self.learner.learn(pools, points, after_step, self.position.since)
 
-    def _seconds_to_close(self) -> float:
-        """To save the model, open it again and exit. Setting up showed the machine's pace."""
-        weights = sum(each.numel() for each in self.learner.network.state_dict().values())
-        clock = self.meter.clock
-        spare = 0.3 + min(0.01 * clock.budget, 3)
-        return spare + 0.4 * clock.stages["setup"] + 2.5e-8 * weights
+    def _pace(self, pools: list[Pool]) -> Pace:
+        """The run's first steps are taken early, since their speed says how many views it can use."""
+        if self._schedule is None:
+            self._learn(self._open(pools), HELD_OUT_UNTIL, self.closing, STEPS_TO_PACE)
+        seconds = self._schedule.step_seconds if isinstance(self._schedule, TimeSchedule) else 0
+        return Pace(seconds / self.learner.recipe.batch, self._reserve())
 
-    def _seconds_to_detect(self, tiles: tuple[Example, ...]) -> float:
-        detect(self.learner.network, self.learner.source, tiles)  # the first call also prepares the kernels
-        start = time.monotonic()
-        detect(self.learner.network, self.learner.source, tiles)
-        return time.monotonic() - start
+    def _reserve(self) -> float:
+        """Seconds for validating and closing."""
+        position, scored = self.position, self.rounds.scored
+        if position.validating is None:
+            with self.clock.stage("validation"):
+                timed = self.clock.timed and scored
+                each = seconds_to_detect(scored[0], self.learner, self.preparation) if timed else 0
+            wanted = team.most(each) * len(scored) / team.size()
+            position.validating = team.least(min(wanted, VALIDATION_SHARE * self.clock.left()))
+        return self.closing + 1.3 * position.validating
+
+    def _scheduled(self, pools: Sequence[Pool]) -> StepSchedule | TimeSchedule:
+        if self._schedule is None:
+            clock, step_seconds = self.clock, rehearse(self.learner, pools)
+            if not self.learner.losses and team.least(clock.left()) < self.closing + 1.5 * step_seconds:
+                raise clock.too_short(2 * clock.spent() + 10 * step_seconds)
+            if self.rounds.steps is None:
+                self._schedule = TimeSchedule(clock, step_seconds, self.position.progress)
+            else:
+                self._schedule = StepSchedule(self.rounds.steps, len(self.learner.losses))
+        return self._schedule
+
+    def _validate(self) -> None:
+        clock, position = self.clock, self.position
+        allowed = max(2 * VALIDATION_SHARE * clock.budget, self._reserve() - self.closing)
+        with clock.stage("validation"):
+            seconds = min(allowed, clock.left() - self.closing)
+            found = detect_on(self.rounds.scored, self.learner, self.preparation, seconds)
+        self.keeper.pause()  # first, since a stop cuts validation short
+        position.found, position.since = found, len(self.learner.losses)

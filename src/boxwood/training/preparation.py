@@ -1,87 +1,107 @@
-"""The work that is done once before any learning: proposals, and a frozen backbone's features."""
+"""The work that is done before learning: proposals, and a frozen backbone's features."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cache
 from itertools import takewhile
-from typing import TypeVar
+
+import numpy as np
 
 from boxwood.data.dataset import Sample
+from boxwood.models import team
 from boxwood.models.recipes.recipe import Recipe
 from boxwood.parallel import ordered_map, usable_cores
-from boxwood.training.clock import Clock
 from boxwood.training.examples import Example, Picture
 from boxwood.training.features import CachedFeatures, FeatureSource
 from boxwood.training.meter import Meter
 
-# Shares of the time that is left when each begins.
-VALIDATION_SHARE = 0.08
-FIRST_VIEW_SHARE = 0.55  # a picture never seen is worth more than another view of one that was
-ALL_VIEWS_SHARE = 0.35
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+VALIDATION_SHARE = 0.08  # of the time that is left
 
 
-@dataclass
+@dataclass(frozen=True, slots=True)
 class Pool:
-    """A picture, and how many views of it are ready; None where any view can be drawn."""
+    """A picture, and which of its views are ready; None where any view can be drawn."""
 
     picture: Picture
-    views: int | None
+    views: range | None
+
+    def example(self, recipe: Recipe, turn: int) -> Example:
+        if self.views is None:
+            return self.picture.augmented(recipe, turn)
+        view = self.views[turn % len(self.views)]
+        return self.picture.augmented(recipe, view % recipe.views if recipe.views else view)
 
 
-@dataclass(frozen=True)
 class Preparation:
-    recipe: Recipe
-    source: FeatureSource
-    clock: Clock
-    meter: Meter
+    """A run's views are numbered in one endless row: every sample's first, then its second, and so on."""
 
-    def validation(self, samples: Sequence[Sample]) -> list[tuple[Example, ...]]:
-        """As many of the samples as time allows, in order."""
+    def __init__(
+        self, recipe: Recipe, source: FeatureSource, samples: Sequence[Sample], meter: Meter
+    ) -> None:
+        self.recipe, self.source, self.samples, self.meter = recipe, source, samples, meter
+        self.cached = source if isinstance(source, CachedFeatures) else None
+        self.picture: Callable[[Sample], Picture] = cache(lambda sample: Picture.of(sample, recipe))
 
-        def prepare(sample: Sample) -> tuple[Example, ...]:
-            return tuple(map(self._ready, Picture.of(sample, self.recipe).plain(self.recipe)))
+    def validation(self, samples: Sequence[Sample], *, in_full: bool = False) -> int:
+        """Prepares all the samples, or as many of the first as time allows. Returns how many."""
+        clock = self.meter.clock
+        deadline = clock.after(VALIDATION_SHARE)
+        return self._prepare(
+            range(len(samples)),
+            lambda index: self.picture(samples[index]).plain(self.recipe),
+            lambda _: in_full or clock.spent() < deadline,
+            "validation pictures",
+        )
 
-        return list(self._until(self.clock.after(VALIDATION_SHARE), prepare, samples, "validation pictures"))
+    def views(self, numbers: range, wanted: Callable[[int], bool] = lambda _: True) -> int:
+        """Prepares them in order, until one is not wanted. Returns the number that comes next."""
+        what = "pictures" if numbers.stop <= len(self.samples) else "views"
+        return self._prepare(numbers, lambda number: [self.view(number)], wanted, what)
 
-    def training(self, samples: Sequence[Sample], most_views: int) -> list[Pool]:
-        """One view of every picture, then a second of each, and so on while time and disk allow."""
-        cache = self.source.cache if isinstance(self.source, CachedFeatures) else None
-        deadline = self.clock.after(ALL_VIEWS_SHARE)
+    def view(self, number: int) -> Example:
+        view, index = divmod(number, len(self.samples))
+        return Pool(self.picture(self.samples[index]), range(view, view + 1)).example(self.recipe, 0)
 
-        def first_view(sample: Sample) -> Pool:
-            picture = Picture.of(sample, self.recipe)
-            self._ready(picture.augmented(self.recipe, 0))
-            return Pool(picture, 1 if cache or self.recipe.views == 1 else None)
-
-        def next_view(pool: Pool) -> None:
-            assert pool.views
-            self._ready(pool.picture.augmented(self.recipe, pool.views))
-            pool.views += 1
-
-        room = cache.room if cache else 0
-        pools = list(self._until(self.clock.after(FIRST_VIEW_SHARE), first_view, samples, "pictures"))
-        if cache:
-            affordable = int(room / max(room - cache.room, 1))
-            for view in range(2, min(most_views, affordable) + 1):
-                if self.clock.spent() < deadline:
-                    list(self._until(deadline, next_view, pools, f"view {view} of pictures"))
-            cache.evict()
+    def pools(self, numbers: range) -> list[Pool]:
+        """Those views, by picture."""
+        count, pools = len(self.samples), []
+        for number in numbers[:count]:
+            first = number // count
+            views = range(first, first + len(range(number, numbers.stop, count)))
+            limited = self.cached or self.recipe.views == 1
+            pools.append(Pool(self.picture(self.samples[number % count]), views if limited else None))
         return pools
 
-    def _ready(self, example: Example) -> Example:
-        if isinstance(self.source, CachedFeatures):
-            self.source.prepare(example)
-        return example
+    def _prepare(
+        self,
+        numbers: range,
+        examples_of: Callable[[int], Sequence[Example]],
+        wanted: Callable[[int], bool],
+        what: str,
+    ) -> int:
+        """Processes take turns at the numbers, a few at a time, and each spreads its own over its cores."""
+        at_once, report = self.source.at_once, self.meter.phase()
+        starts = numbers[::at_once][team.rank() :: team.size()]
 
-    def _until(
-        self, deadline: float, work: Callable[[Item], Result], items: Sequence[Item], what: str
-    ) -> Iterator[Result]:
-        in_time: Iterable[Item] = takewhile(lambda _: self.clock.spent() < deadline, items)
-        progress = self.meter.phase()
-        with closing(ordered_map(work, in_time, workers=usable_cores())) as results:
-            for done, result in enumerate(results, start=1):
-                progress(f"preparing {what} ({done:,} of {len(items):,})", done / len(items))
-                yield result
+        def prepare(start: int) -> None:
+            some = range(start, min(start + at_once, numbers.stop))
+            self.source.prepare([example for number in some for example in examples_of(number)])
+
+        reached = starts.start
+        in_time = takewhile(lambda start: wanted(start) and not self.meter.stopped(), starts)
+        with closing(ordered_map(prepare, in_time, workers=usable_cores())) as prepared:
+            for _ in prepared:
+                reached += starts.step
+                done = min(reached - numbers.start, len(numbers))
+                report(f"preparing {what} ({done:,} of {len(numbers):,})", done / len(numbers))
+        reached = int(team.least(min(reached, max(numbers.start, numbers.stop))))
+        if self.cached and team.size() > 1:
+            ready = range(numbers.start, reached)
+            self.cached.pass_around([example for number in ready for example in examples_of(number)])
+        return reached
+
+
+def shuffled(samples: Sequence[Sample], seed: int) -> list[Sample]:
+    """So that the part which a short run has time for is a fair one."""
+    return [samples[index] for index in np.random.default_rng(seed).permutation(len(samples))]

@@ -1,14 +1,13 @@
 """What a run did: its metrics.json, and the lines that it ends with."""
 
-import os
-import shlex
-import subprocess
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from boxwood.errors import BoxwoodError
 from boxwood.files import written_whole
+from boxwood.report.wording import command_line
 from boxwood.training.request import DataChoice
 
 METRICS_NAME = "metrics.json"
@@ -19,14 +18,18 @@ class ValidationRecord(msgspec.Struct, kw_only=True):
     before_learning_them: bool  # they were held out of the training pictures, and learnt after this score
     leaks: list[str]
     scores: dict[str, Any]
+    interval: dict[str, Any]
+    at_threshold: dict[str, Any]
+    errors: dict[str, Any]
 
 
 class Record(msgspec.Struct, kw_only=True):
     run: str
-    data: DataChoice | None = None
+    data: DataChoice
     recipe: str
     settings: dict[str, Any]
     seed: int
+    device: str
     classes: tuple[str, ...]
     split: str
     pictures: int
@@ -45,7 +48,7 @@ class Record(msgspec.Struct, kw_only=True):
         with written_whole(Path(self.run) / METRICS_NAME) as scratch:
             scratch.write_bytes(msgspec.json.format(self.to_json()) + b"\n")
 
-    def closing_lines(self, pictures: Path) -> list[str]:
+    def closing_lines(self, report: Path, pictures: Path) -> list[str]:
         lines = [f"Learnt {self.pictures:,} pictures for {self.epochs:g} epochs. The model is in {self.run}."]
         if validation := self.validation:
             ap, ap50 = (100 * validation.scores[key] for key in ("ap", "ap50"))
@@ -62,13 +65,17 @@ class Record(msgspec.Struct, kw_only=True):
             lines.append(
                 "No validation score: no picture that the model had not learnt held an object to find."
             )
-        command = [
-            "boxwood",
-            "predict",
-            "--model",
-            self.run,
-            str(pictures),
-            "--out",
-            str(Path(self.run) / "found"),
-        ]
-        return [*lines, "Next: " + (subprocess.list2cmdline if os.name == "nt" else shlex.join)(command)]
+        lines.append(f"The report: {report}")
+        found = Path(self.run) / "found"
+        return [*lines, "Next: " + command_line("predict", "--model", self.run, pictures, "--out", found)]
+
+
+def read_record(folder: Path) -> Record:
+    try:
+        record = msgspec.json.decode((folder / METRICS_NAME).read_bytes(), type=Record)
+    except (OSError, msgspec.DecodeError) as error:
+        raise BoxwoodError(
+            f"{folder} has finished, but its {METRICS_NAME} cannot be read ({error}). "
+            "Give --overwrite to train again."
+        ) from error
+    return msgspec.structs.replace(record, run=str(folder))

@@ -1,14 +1,16 @@
 """How far through its learning a run is, by steps or by the clock."""
 
+from collections import deque
 from collections.abc import Iterator
 
+from boxwood.models import team
 from boxwood.training.clock import Clock
 
 
 class StepSchedule:
-    def __init__(self, steps: int) -> None:
+    def __init__(self, steps: int, taken: int = 0) -> None:
         self.steps = steps
-        self.step = 0
+        self.step = taken
 
     def until(self, progress: float, seconds_after: float) -> Iterator[float]:
         while self.step < progress * self.steps:
@@ -17,19 +19,26 @@ class StepSchedule:
 
 
 class TimeSchedule:
-    def __init__(self, clock: Clock, step_seconds: float) -> None:
+    """Several processes all go by the one that has least time, so that they take the same steps."""
+
+    def __init__(self, clock: Clock, step_seconds: float, progress: float = 0.0) -> None:
         self.clock = clock
-        self.progress = 0.0
-        self.step_seconds = step_seconds
+        self.progress = progress
+        self._latest = deque([step_seconds], maxlen=3)
+
+    @property
+    def step_seconds(self) -> float:
+        """The quickest of the latest, since the first steps also prepare their kernels."""
+        return min(self._latest)
 
     def until(self, progress: float, seconds_after: float) -> Iterator[float]:
         """Points up to `progress`, paced so that 1 would come with `seconds_after` still on the clock."""
-        start, origin = self.clock.spent(), self.progress
-        available = self.clock.left() - seconds_after
-        while self.clock.left() - seconds_after > 1.5 * self.step_seconds:
-            now = self.clock.spent()
-            self.progress = origin + (1 - origin) * (now - start) / available
+        origin = self.progress
+        available = left = team.least(self.clock.left() - seconds_after)
+        while left > 1.5 * self._latest[-1]:
+            self.progress = 1 - (1 - origin) * left / available
             if self.progress >= progress:
                 return
             yield self.progress
-            self.step_seconds = self.clock.spent() - now
+            before, left = left, team.least(self.clock.left() - seconds_after)
+            self._latest.append(before - left)

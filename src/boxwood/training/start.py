@@ -1,10 +1,10 @@
 """The opening of a run: reading, and refusing what can be, before torch's seconds of importing."""
 
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from threading import Event
-
-import msgspec
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from boxwood.data.checks import summary
 from boxwood.data.classes import ClassChoice
@@ -13,52 +13,125 @@ from boxwood.data.reading import read_dataset
 from boxwood.data.splits import TrainingSplit, training_split
 from boxwood.errors import BoxwoodError
 from boxwood.garbage import collector_paused
+from boxwood.machine import leads, under_torchrun
 from boxwood.progress import duration, progress_bar, say
+from boxwood.report.page import REPORT_NAME
 from boxwood.training.clock import Clock
+from boxwood.training.job import Job, remainder
 from boxwood.training.meter import Meter
-from boxwood.training.record import Record
+from boxwood.training.record import Record, read_record
 from boxwood.training.request import DataChoice, Request
-from boxwood.training.run_folder import run_folder
+from boxwood.training.run_folder import find_earlier, run_folder
+from boxwood.training.terms import Contents, Earlier, Terms
+
+if TYPE_CHECKING:
+    from boxwood.training.origin import Origin
 
 SPLITTING_SHARE = 0.7  # of the budget, at most
 
+Value = TypeVar("Value")
+
 
 def start(
-    request: Request,
+    asked: Request,
     data: Path,
     out: Path | None,
     *,
     format: str | None,
     classes: ClassChoice | None,
     overwrite: bool,
+    resume: bool,
     started: float,
+    reopens: bool,
 ) -> Record:
-    clock = Clock(started, request.seconds)
-    with clock.stage("reading"):
-        dataset = read_dataset(data, format=format, classes=classes)
-    with run_folder(out, data, dataset, overwrite=overwrite) as folder:
+    """`reopens` leaves time for the caller to open the model."""
+    if resume and overwrite:
+        raise BoxwoodError("--resume continues a run, and --overwrite replaces it. Give only one.")
+    request = asked = asked.with_paths_settled()
+    choice = DataChoice.of(data, format, classes)
+    with ExitStack() as stack:
+        if under_torchrun():
+            _join_the_others(asked.device, stack)
+        earlier = _from_leader(find_earlier(out, data) if resume and leads() else None, Earlier | None)
+        terms = earlier.continued(asked, choice) if earlier else None
+        if earlier and terms:
+            request, choice, out = remainder(terms, earlier), terms.data, Path(earlier.folder)
+
+        clock = Clock(started, request.seconds)
+        with clock.stage("reading"):
+            dataset = read_dataset(data, format=choice.format, classes=choice.classes)
+        if leads():
+            out = stack.enter_context(
+                run_folder(out, data, dataset, overwrite=overwrite, resuming=bool(earlier))
+            )
+        out = Path(_from_leader(str(out), str))
         say("\n".join(summary(dataset)))
-        say("Starting" + (f", {duration(clock.left())} left." if clock.timed else "."))
-        with progress_bar() as update:
-            meter, abandoned = Meter(clock, update), Event()
-            # Splitting decodes every picture to find near-copies, on the cores that importing leaves idle.
-            with ThreadPoolExecutor(1) as background:
-                splitting = background.submit(_split, request, dataset, meter, abandoned)
-                try:
-                    with clock.stage("imports"), collector_paused():
-                        from boxwood.training.origin import find_origin
-                        from boxwood.training.run import run
-                    origin = find_origin(request)
-                    with clock.stage("reading"):
-                        split = splitting.result()
-                finally:
-                    abandoned.set()
+        opening = "Resuming" if earlier else f"Nothing in {out} to resume. Starting" if resume else "Starting"
+        say(opening + (f", {duration(clock.left())} left." if clock.timed else "."))
+        meter = Meter(clock, stack.enter_context(progress_bar()))
+        split, contents, origin = _look_while_importing(request, dataset, meter)
+        terms = terms or Terms(request=request, data=choice, contents=contents)
+        job = Job(
+            request=request, terms=terms, earlier=earlier, split=split, data=data, out=out, reopens=reopens
+        )
+        _refuse_changes(job, asked, contents, origin)
+        if earlier and earlier.has_done(terms):
+            say(f"{out} has finished. To extend it, give a larger total of --time or --epochs.")
+            record = _from_leader(read_record(out) if leads() else None, Record)
+        else:
+            from boxwood.training.run import run
+
             say(f"Training on {split.description}.")
-            record = run(request, origin, dataset.classes, split, folder, meter)
-        record.data = DataChoice(str(data.absolute()), format, msgspec.to_builtins(classes))
-        record.write()
-    say("\n".join(record.closing_lines((split.validation or split.train)[0].path.parent)))
+            record = run(job, origin, meter)
+    say("\n".join(record.closing_lines(out / REPORT_NAME, (split.validation or split.train)[0].path.parent)))
     return record
+
+
+def _join_the_others(device: str | None, stack: ExitStack) -> None:
+    from boxwood.models import team
+    from boxwood.training.devices import find_device
+
+    stack.enter_context(team.joined(find_device(device)))
+
+
+def _from_leader(value: Value | None, kind: Any) -> Value:
+    """What the first process says, without importing torch for a lone one."""
+    if not under_torchrun():
+        return cast(Value, value)
+    from boxwood.models import team
+
+    return team.told(value, kind)
+
+
+def _look_while_importing(
+    request: Request, dataset: Dataset, meter: Meter
+) -> tuple[TrainingSplit, Contents, "Origin"]:
+    """Splitting decodes every picture to find near-copies, on the cores that importing leaves idle."""
+    abandoned = Event()
+    with ThreadPoolExecutor(1) as background:
+        looking = background.submit(
+            lambda: (_split(request, dataset, meter, abandoned), Contents.of(dataset))
+        )
+        try:
+            with meter.clock.stage("imports"), collector_paused():
+                import boxwood.training.run  # noqa: F401
+                from boxwood.training.origin import find_origin
+            origin = find_origin(request)
+            with meter.clock.stage("reading"):
+                return *looking.result(), origin
+        finally:
+            abandoned.set()
+
+
+def _refuse_changes(job: Job, asked: Request, contents: Contents, origin: "Origin") -> None:
+    if job.earlier:
+        job.earlier.refuse_other_contents(contents)
+        job.earlier.refuse_other_settings(origin.as_planned(asked.settings, job.samples))
+    if under_torchrun() and (changes := _from_leader(contents, Contents).changes_to(contents)):
+        raise BoxwoodError(
+            f"The pictures in {job.data} differ from the first machine's: {'; '.join(changes)}. "
+            "Copy the same data to each."
+        )
 
 
 def _split(request: Request, dataset: Dataset, meter: Meter, abandoned: Event) -> TrainingSplit:
@@ -73,7 +146,7 @@ def _split(request: Request, dataset: Dataset, meter: Meter, abandoned: Event) -
         if clock.spent() > 0.4 * clock.budget and needed > SPLITTING_SHARE * clock.budget:
             raise clock.too_short(4 * needed)
 
-    split = training_split(dataset, request.train_split, request.seed, watch)
+    split = training_split(dataset, request.train_split, request.seed or 0, watch)
     if not any(sample.truth for sample in split.train):
         raise BoxwoodError(
             f"{dataset.root} has no boxes on its training pictures. Label some, or change --train-split."

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from boxwood.models import team
 from boxwood.models.anchors import canvas_sides, cell_centres, cell_sides, tile
 from boxwood.models.coding import decode_within_cell
 from boxwood.models.heads.head import Features, Found, Target
@@ -70,7 +71,7 @@ class GridHead(SingleShotHead):
         errors = (boxes[positive] - true_boxes).abs() / canvas_sides(features.size, boxes.device).repeat(2)
         return {
             "class": class_losses.sum() / (self.class_count + 1),
-            "box": self.box_weight * errors.sum() / boxes.numel(),
+            "box": self.box_weight * errors.sum() / team.total(boxes.numel()),
         }
 
     def detect(self, features: Features) -> Found:

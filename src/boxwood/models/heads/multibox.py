@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from boxwood.models import team
 from boxwood.models.anchors import canvas_sides, cell_centres, cell_sides, tile
 from boxwood.models.coding import BoxCoder
 from boxwood.models.heads.head import Features, Found, Target
@@ -80,7 +81,7 @@ class MultiBoxHead(SingleShotHead):
         class_losses = class_losses.view_as(labels)
         mined = hardest_negatives(class_losses, positive, self.negatives_per_positive)
         true_offsets = self.coder.encode(true_boxes, anchors.expand_as(offsets)[positive])
-        count = max(1, len(true_boxes))
+        count = max(1, team.total(len(true_boxes)))
         return {
             "class": class_losses[positive | mined].sum() / count,
             "box": functional.smooth_l1_loss(offsets[positive], true_offsets, reduction="sum") / count,

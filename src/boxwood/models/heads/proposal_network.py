@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import box_iou
 
+from boxwood.models import team
 from boxwood.models.anchors import per_anchor, scaled_anchors
 from boxwood.models.coding import BoxCoder
 from boxwood.models.heads.head import Found, Target
@@ -72,7 +73,8 @@ class ProposalNetwork(nn.Module):
     def losses(self, scored: ScoredAnchors, targets: list[Target]) -> dict[str, Tensor]:
         object_loss = box_loss = scored.anchors.new_zeros(())
         count = 0
-        for objectness, offsets, target in zip(scored.objectness, scored.offsets, targets, strict=True):
+        pictures = zip(scored.objectness, scored.offsets, targets, strict=True)
+        for objectness, offsets, target in team.seeded_apart(pictures):
             matches = self.match(scored.anchors, scored.size, target)
             drawn = self.rules.sampler(matches)
             is_object = matches[drawn] >= 0
@@ -85,7 +87,8 @@ class ProposalNetwork(nn.Module):
                 offsets[positives], wanted, beta=self.rules.box_beta, reduction="sum"
             )
             count += len(drawn)
-        return {"objectness": object_loss / max(count, 1), "proposal box": box_loss / max(count, 1)}
+        count = max(team.total(count), 1)
+        return {"objectness": object_loss / count, "proposal box": box_loss / count}
 
     def propose(self, scored: ScoredAnchors, *, for_training: bool) -> list[Tensor]:
         """B times (R, 4). No gradient flows through them: the paper's approximate joint training."""

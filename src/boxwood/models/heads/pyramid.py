@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import FeaturePyramidNetwork
 
+from boxwood.models import team
 from boxwood.models.anchors import scaled_anchors
 from boxwood.models.coding import BoxCoder
 from boxwood.models.heads.head import Features, Found, Target
@@ -72,7 +73,8 @@ class PyramidHead(SingleShotHead):
         anchors, logits, offsets = joined(self.outputs(features))
         labels, positive, true_boxes = self.lessons(anchors, targets)
         # Each picture's loss is divided by its own positives, and then the pictures are averaged.
-        weights = (labels != IGNORED) / positive.sum(dim=1, keepdim=True).clamp(min=1) / len(targets)
+        weights = (labels != IGNORED) / positive.sum(dim=1, keepdim=True).clamp(min=1)
+        weights /= team.total(len(targets))
         errors = offsets[positive] - CODER.encode(true_boxes, anchors.expand_as(offsets)[positive])
         return {
             "class": (sigmoid_losses(logits, labels, self.focal) * weights).sum(),

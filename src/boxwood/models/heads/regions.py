@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import box_iou
 
+from boxwood.models import team
 from boxwood.models.coding import BoxCoder
 from boxwood.models.explanation import Explanation
 from boxwood.models.heads.head import Features, Found, Head, Target
@@ -51,9 +52,9 @@ class OffsetScale(nn.Module):
 
     def measure(self, offsets: Tensor) -> None:
         if self.count < OFFSETS_TO_MEASURE:
-            self.count += len(offsets)
-            self.mean += (offsets - self.mean).sum(dim=0) / self.count
-            self.mean_square += (offsets**2 - self.mean_square).sum(dim=0) / self.count
+            self.count += team.total(len(offsets))
+            self.mean += team.total((offsets - self.mean).sum(dim=0)) / self.count
+            self.mean_square += team.total((offsets**2 - self.mean_square).sum(dim=0)) / self.count
 
     def normalise(self, offsets: Tensor) -> Tensor:
         return (offsets - self.mean) / self._spread()
@@ -107,7 +108,7 @@ class RegionHead(Head):
             proposals = self.proposal_network.propose(scored, for_training=True)
 
         regions, labels, offsets = [], [], []
-        for proposed, target in zip(proposals, targets, strict=True):
+        for proposed, target in team.seeded_apart(zip(proposals, targets, strict=True)):
             sampled, matches = self.sample(proposed, target)
             positive = matches >= 0
             regions.append(sampled)
@@ -177,7 +178,7 @@ class RegionHead(Head):
             beta=self.rules.box_beta,
             reduction="sum",
         )
-        count = max(len(labels), 1)
+        count = max(team.total(len(labels)), 1)
         return {"class": class_loss / count, "box": self.rules.box_weight * box_loss / count}
 
 
