@@ -16,10 +16,11 @@ from boxwood.report.wording import command_line, counted, percent, points
 STEPS = 3
 FEW_EPOCHS = 10
 FEWEST_TO_COMPARE = 10  # objects of one size
+FEWEST_TO_NAME = 5  # mistakes of one class
 # Steps rank by the score at stake. A mistake's cost counts in full. These gaps count in part, as a matter of
 # judgement, since no step closes them.
 UNEVENNESS = 0.5  # between classes, or between sizes
-DOUBT = 0.4  # half the interval's width
+DOUBT = 0.3  # half the interval's width
 TIGHTNESS = 0.1  # from AP up to AP50
 TRADE = 0.1  # recall that is bought with precision
 
@@ -131,7 +132,7 @@ def _commonest(kind: Kind, diagnosis: Diagnosis) -> str:
     if kind == Kind.WRONG_CLASS and mixed.any():
         true, taken_for = divmod(int(mixed.argmax()), len(classes))
         return f"It takes “{classes[true]}” for “{classes[taken_for]}” {counted(mixed.max(), 'time')}."
-    if len(classes) == 1 or counts.max() < 2:
+    if len(classes) == 1 or counts.max() < FEWEST_TO_NAME:
         return ""
     return f"Of the {counts.sum():,} at the threshold, {counts.max():,} are “{classes[counts.argmax()]}”."
 
