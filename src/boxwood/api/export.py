@@ -6,10 +6,10 @@ from pathlib import Path
 from boxwood.data.classes import ClassChoice, new_names
 from boxwood.errors import BoxwoodError
 from boxwood.exporting.outcome import Export
-from boxwood.exporting.pictures import DataSource
 from boxwood.exporting.run import run
 from boxwood.inference.detector import Detector
 from boxwood.inference.model_file import model_path
+from boxwood.training.request import DataChoice
 
 
 def export(
@@ -29,6 +29,6 @@ def export(
     if data is None and (format is not None or classes is not None):
         raise BoxwoodError("--format and --classes describe --data. Give that too, or leave them out.")
     choice = None if classes is None else new_names(classes)
-    source = None if data is None else DataSource(fspath(data), format, choice)
+    source = None if data is None else DataChoice(fspath(data), format, choice)
     path = model_path(model.path if isinstance(model, Detector) else Path(model))
     return run(path, Path(out), int8=int8, data=source)

@@ -46,7 +46,7 @@ def _drawn_picture(width: int, height: int, objects: int) -> tuple[Image.Image, 
     """Coloured discs on white, and their boxes."""
     random = np.random.default_rng(0)
     image = Image.new("RGB", (width, height), "white")
-    boxes = []
+    boxes: list[tuple[int, ...]] = []
     for x, y, side, *colour in random.integers(
         [0, 0, 12, 0, 0, 0], [width, height, 60, 256, 256, 256], (objects, 6)
     ).tolist():

@@ -145,7 +145,7 @@ class Calibration:
             parts = {f"{name}/integer": values, f"{name}/step": scale}
             parts[f"{name}/zero"] = np.zeros(len(scale), values.dtype)
             if not parts.keys() <= weights.keys():
-                nodes.append(onnx.helper.make_node("DequantizeLinear", parts, [f"{name}/rounded"], axis=0))
+                nodes.append(onnx.helper.make_node("DequantizeLinear", [*parts], [f"{name}/rounded"], axis=0))
             weights |= parts
             node.input.append(f"{name}/rounded")
         return nodes
@@ -181,8 +181,8 @@ def _heavy_layers(graph: onnx.ModelProto, weights: Weights) -> list[Layer]:
         if node.op_type not in ("Conv", "Gemm") or not weights.keys() >= set(node.input[1:]):
             continue
         # Kernels must be (K, C, ...), over all channels. Depthwise ones do too little work to gain.
-        attributes = {each.name: each.i for each in node.attribute}
-        if attributes.get("group" if node.op_type == "Conv" else "transB") != 1:
+        attributes = {"group": 1, "transB": 0} | {each.name: each.i for each in node.attribute}
+        if attributes["group" if node.op_type == "Conv" else "transB"] != 1:
             continue
         kernel = weights[node.input[1]]
         if kernel.size >= LEAST_WORK * sum(kernel.shape[:2]):

@@ -9,21 +9,14 @@ import numpy as np
 from boxwood.data.dataset import Dataset, Sample
 from boxwood.data.splits import screened
 from boxwood.training.record import METRICS_NAME
-
-
-class DataSource(msgspec.Struct):
-    """The arguments of `read_dataset`."""
-
-    path: str
-    format: str | None = None
-    classes: str | list[str] | dict[str, str] | None = None
+from boxwood.training.request import DataChoice
 
 
 class _Metrics(msgspec.Struct):
-    data: DataSource
+    data: DataChoice
 
 
-def data_of_run(model: Path) -> DataSource | None:
+def data_of_run(model: Path) -> DataChoice | None:
     """What the run beside a model file was trained on. None for a model that has left its run folder."""
     try:
         return msgspec.json.decode(model.with_name(METRICS_NAME).read_bytes(), type=_Metrics).data

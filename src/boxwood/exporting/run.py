@@ -10,16 +10,17 @@ from boxwood.data.reading import read_dataset
 from boxwood.errors import BoxwoodError
 from boxwood.exporting.check import check_same_boxes
 from boxwood.exporting.outcome import Export
-from boxwood.exporting.pictures import DataSource, data_of_run, some_of
+from boxwood.exporting.pictures import data_of_run, some_of
 from boxwood.exporting.tuning import write_int8
 from boxwood.files import written_whole
 from boxwood.inference.detector import Detector
 from boxwood.inference.model_file import as_onnx, is_onnx, read_model
+from boxwood.training.request import DataChoice
 
 CHECKED_PICTURES = 5
 
 
-def run(model: Path, out: Path, *, int8: bool, data: DataSource | None) -> Export:
+def run(model: Path, out: Path, *, int8: bool, data: DataChoice | None) -> Export:
     _refuse_to_harm(out, model)
     saved, own = read_model(model), data_of_run(model)
     dataset = _read_clear_of(out, data) if data else None
@@ -53,7 +54,7 @@ def _is_export(path: Path) -> bool:
     return False
 
 
-def _read_clear_of(out: Path, data: DataSource, *, if_possible: bool = False) -> Dataset | None:
+def _read_clear_of(out: Path, data: DataChoice, *, if_possible: bool = False) -> Dataset | None:
     """The data set, once it is sure that `out` is no part of it. A run's own may since have moved."""
     refuse_inside(out, Path(data.path))
     try:

@@ -28,6 +28,8 @@ SHARES = (1, 0.8, 0.6, 0.4, 0.2)  # of the heavy layers
 
 def write_int8(model: SavedModel, source: Detector, dataset: Dataset, path: Path) -> Int8Outcome:
     """Layers are chosen on training pictures. The split that `evaluate` would take only gives the figures."""
+    if any(node.op_type == "QuantizeLinear" for node in model.graph.graph.node):
+        raise BoxwoodError(f"{source.path} is in int8 already. Give the run folder that it came from.")
     tuning = some_of(dataset, training_pictures(dataset, None)[1], TUNING_PICTURES)
     ap = _ap(tuning, predict_samples(source, tuning)) if tuning else 0
     if ap <= 2 * PROMISED_LOSS:
@@ -47,8 +49,8 @@ def write_int8(model: SavedModel, source: Detector, dataset: Dataset, path: Path
     else:
         raise BoxwoodError(f"{source.path} has no part that int8 can take without loss. Leave out --int8.")
 
-    split, samples = evaluation_split(dataset, None)
-    samples = some_of(dataset, samples, SCORED_PICTURES)
+    split, in_split = evaluation_split(dataset, None)
+    samples = some_of(dataset, in_split, SCORED_PICTURES)
     before, after = (_ap(samples, predict_samples(each, samples)) for each in (source, exported))
     if before - after > PROMISED_LOSS:
         say(f"On {split}, int8 loses more than 1 AP. Leave out --int8 unless you can spare that.")
