@@ -100,6 +100,7 @@ def test_pycocotools_reads_what_is_written(tmp_path):
         "bbox": [20, 10, 40, 40],
         "area": 1600,
         "iscrowd": 0,
+        "segmentation": [],
     }
 
 

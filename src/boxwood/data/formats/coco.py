@@ -162,6 +162,7 @@ def write(dataset: Dataset, out: Path) -> list[str]:
                         "bbox": [short(value) for value in (x1, y1, x2 - x1, y2 - y1)],
                         "area": short((x2 - x1) * (y2 - y1)) if row.area is None else row.area,
                         "iscrowd": int(row.crowd),
+                        "segmentation": [],  # CVAT's importer warns of every box without it
                         **({"difficult": 1} if row.difficult else {}),
                     }
                 )
