@@ -83,16 +83,7 @@ def predictions(dataset: Dataset, seconds: float | None, epochs: int | None, kep
             sample: Detections(table[:, :4], table[:, 4].astype(np.int64), dataset.classes, table[:, 5])
             for sample, table in tables.items()
         }
-    request = Request(
-        seconds=seconds,
-        epochs=epochs,
-        settings={},
-        device="cpu",
-        recipe=None,
-        start_from=None,
-        train_split=None,
-        seed=0,
-    )
+    request = Request(seconds=seconds, epochs=epochs)
     clock = Clock(time.monotonic(), request.seconds)
     from boxwood.suspects.judging import judge
 

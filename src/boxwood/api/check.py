@@ -19,7 +19,7 @@ def check(
     time: str | float | None = None,
     epochs: int | None = None,
     settings: Mapping[str, object] | None = None,
-    device: str = "cpu",
+    device: str | None = None,
     format: str | None = None,
     classes: ClassChoice | None = None,
 ) -> Findings:
@@ -30,7 +30,7 @@ def check(
     """
     started = monotonic()
     if not suspects:
-        if settings or (out, time, epochs, device) != (None, None, None, "cpu"):
+        if settings or any(option is not None for option in (out, time, epochs, device)):
             raise BoxwoodError("--out, --time, --epochs, --set and --device need --suspects. Add it.")
         return check_dataset(read_dataset(data, format=format, classes=classes, need_images=None))
 
@@ -40,14 +40,7 @@ def check(
 
     seconds = None if time is None else parse_seconds(time)
     request = Request(
-        settings=settings or {},
-        seconds=seconds,
-        epochs=epochs,
-        device=device,
-        recipe=None,
-        start_from=None,
-        train_split=None,
-        seed=0,
-    )
+        settings=settings or {}, seconds=seconds, epochs=epochs, device=device
+    ).with_paths_settled()
     page = None if out is None else Path(out)
     return search(request, Path(data), page, format=format, classes=classes, started=started)

@@ -25,7 +25,7 @@ def check(
         int | None, Option("--epochs", metavar="N", help="Of each head, in place of a time. Repeats exactly.")
     ] = None,
     settings: Settings = None,
-    device: Annotated[str, Option("--device", metavar="NAME", help="The torch device that learns.")] = "cpu",
+    device: Annotated[str | None, Option("--device", metavar="NAME", help="As for train.")] = None,
     format: Format = None,
     classes: Classes = None,
     as_json: Json = False,

@@ -9,15 +9,17 @@ import torch
 
 from boxwood.data.dataset import Dataset, Sample
 from boxwood.detections import Detections
+from boxwood.models.pretrained import read_locally
 from boxwood.suspects.folds import Fold
 from boxwood.training.assembly import Assembly
 from boxwood.training.clock import Clock
-from boxwood.training.features import feature_source
+from boxwood.training.features import CachedFeatures, feature_source
 from boxwood.training.loop import Learner
 from boxwood.training.meter import Meter
 from boxwood.training.origin import find_origin
 from boxwood.training.plan import make_plan
 from boxwood.training.preparation import Pool, Preparation, shuffled
+from boxwood.training.ready_plans import note_plan
 from boxwood.training.request import Request
 from boxwood.training.rounds import Rounds
 from boxwood.training.schedule import StepSchedule, TimeSchedule
@@ -33,11 +35,13 @@ def judge(
 ) -> dict[Sample, Detections]:
     """Detections at every score, on as many pictures as time allows."""
     clock, origin = meter.clock, find_origin(request)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(request.seed or 0)
+    with torch.random.fork_rng(devices=[]), read_locally(request.backbone_files):
         plan = make_plan(request, origin.recipe, dataset.samples, clock)
+        torch.manual_seed(plan.seed)
         assembly = Assembly(plan.recipe, dataset.classes, origin.inheritance)
         network, source = assembly.network, feature_source(assembly, plan.device)
+        if isinstance(source, CachedFeatures):
+            note_plan(plan.recipe, source)  # so that a check of the mended labels finds these features
         preparation = Preparation(plan.recipe, source, shuffled(dataset.samples, plan.seed), meter)
         pools = Rounds(preparation, plan.steps).only()
         untaught = deepcopy(network.state_dict())
