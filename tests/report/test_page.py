@@ -82,6 +82,8 @@ def test_the_page_says_what_was_scored(written):
     ):
         assert words in page
     assert "is a default" in written(diagnosed(*simulate(0, 2, objects=1)))
+    hard = boxes_of(row_of(12), difficult=[True] * 3 + [False] * 9)
+    assert "is a default" in written(diagnosed([hard], [boxes_of(row_of(12), [0.9] * 12)]))
     assert "saved with the model" in written(diagnosed(*simulate(0, 8)), replace(SUBJECT, training=None))
 
 

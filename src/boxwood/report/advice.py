@@ -129,9 +129,9 @@ def _commonest(kind: Kind, diagnosis: Diagnosis) -> str:
     classes, counts = list(diagnosis.scores.per_class), diagnosis.counts[:, kind]
     mixed = diagnosis.mistakes.confusion(diagnosis.threshold)[:-1, :-1]
     np.fill_diagonal(mixed, 0)
-    if kind == Kind.WRONG_CLASS and mixed.any():
+    if kind == Kind.WRONG_CLASS and mixed.max() > 1:
         true, taken_for = divmod(int(mixed.argmax()), len(classes))
-        return f"It takes “{classes[true]}” for “{classes[taken_for]}” {counted(mixed.max(), 'time')}."
+        return f"It takes “{classes[true]}” for “{classes[taken_for]}” {mixed.max():,} times."
     if len(classes) == 1 or counts.max() < FEWEST_TO_NAME:
         return ""
     return f"Of the {counts.sum():,} at the threshold, {counts.max():,} are “{classes[counts.argmax()]}”."
@@ -176,7 +176,7 @@ def _more_to_score(diagnosis: Diagnosis) -> Step:
     title, pictures = "Score on more pictures", diagnosis.scores.images
     if diagnosis.intervals.ap is None:
         text = "Put 30 or more labelled pictures in a folder called valid, and keep them out of training."
-        return Step(1, title, f"{pictures:,}", "scored, too few to judge by", text)
+        return Step(1, title, f"{pictures:,}", "in the scored split, too few to judge by", text)
     low, high = diagnosis.intervals.ap
     text = f"Other pictures could move the score that far. Scoring about {4 * pictures:,} would halve it."
     return Step(

@@ -1,5 +1,7 @@
 """What a reader must know about how a report's figures came about."""
 
+import numpy as np
+
 from boxwood.data.roles import role_of
 from boxwood.evaluation.diagnosis import Diagnosis
 from boxwood.evaluation.intervals import FEWEST_PICTURES
@@ -51,7 +53,10 @@ def _of_threshold(subject: Subject, diagnosis: Diagnosis) -> str:
     if subject.model and not subject.training:
         doubt = " It may have been chosen on these very pictures." if role_of(subject.split) == "val" else ""
         return f"{threshold} is the one saved with the model.{doubt}"
-    if can_choose(diagnosis.scores.objects, diagnosis.mistakes.right):
+    mistakes, difficult = diagnosis.mistakes, diagnosis.mistakes.comparison.truth.difficult
+    assert difficult is not None
+    found = np.isfinite(mistakes.found_until[mistakes.counted & ~difficult])  # as `best_threshold` counts
+    if can_choose(len(found), found):
         return (
             f"{threshold} was chosen on these same pictures for the best F1, so precision and recall may be "
             "a little lower on new ones. AP does not depend on it."
