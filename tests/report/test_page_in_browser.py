@@ -115,6 +115,7 @@ def test_markup_in_names_stays_text_and_fits_a_phone(page):
         FILE,
     )
     assert f"{MARKUP} 0.70: labelled cat" in page.locator("#listed li").all_inner_texts()
-    for part in ("header", "#steps", "#classes", "#confusion"):
+    for part in ("header", "#classes", "#confusion"):
         assert MARKUP in page.inner_text(part)
+    assert "<b>&lt;" in page.inner_text("#steps")  # in a command, where the quote is escaped
     assert page.locator("img:not([src^='data:'])").count() == 0
