@@ -51,7 +51,7 @@ def rank(found: Mapping[Sample, Detections]) -> list[Suspect]:
     labels = np.concatenate([sample.truth.labels for sample in found])
     own = np.concatenate([each.own for each in opinions.values()])
     agreed = own > np.concatenate([each.rival for each in opinions.values()])
-    floor = max(LOWEST_LISTED, LISTED_SHARE * np.median(own[agreed]) if agreed.any() else 0)
+    floor = max(LOWEST_LISTED, LISTED_SHARE * float(np.median(own[agreed])) if agreed.any() else 0)
 
     # Two labels are granted to each class, so that a rare one, which may be a slip of the pen, is doubted.
     class_count = len(next(iter(found)).truth.classes)
