@@ -57,7 +57,7 @@ def judge(
             learnt = [pool for pool in pools if pool.picture.sample in fold.learnt]
             judged = [pool for pool in pools if pool.picture.sample in fold.judged]
             if not learnt:
-                raise clock.too_short(2 * clock.budget)
+                continue
             if plan.steps is None:
                 seconds = (clock.left() - closing) / (len(folds) - done)
                 learning = seconds - min(1.3 * seconds_each * len(judged), JUDGING_SHARE * seconds)
@@ -67,12 +67,12 @@ def judge(
             network.load_state_dict(untaught)
             learner = Learner(plan.recipe, network, source, plan.seed)
             learner.learn(learnt, schedule, report)
-            if not learner.losses:
-                raise clock.too_short(2 * clock.budget)
             for pool in judged:
-                if clock.left() > closing:
+                if learner.losses and clock.left() > closing:
                     found[pool.picture.sample] = detections(pool)
                     report("judging pictures", 1)
+    if not found:
+        raise clock.too_short(2 * clock.budget)
     return found
 
 
