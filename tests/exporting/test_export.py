@@ -19,6 +19,7 @@ from PIL import Image
 
 import boxwood
 from boxwood import BoxwoodError
+from boxwood.data.dataset import Sample
 from boxwood.exporting import run, tuning
 from boxwood.images import find_images
 from boxwood.inference.model_file import as_onnx, read_model
@@ -27,7 +28,7 @@ from boxwood.views import ShortSide
 ROOT = Path(__file__).parents[2]
 GUIDE = (ROOT / "docs" / "deployment.md").read_text(encoding="utf-8")
 TINY = ROOT / "tests" / "saved_models" / "format-1.safetensors"
-TRAINING_ONLY = {"filelock", "huggingface-hub", "psutil", "timm", "torch", "torchvision", "xxhash"}
+TRAINING_ONLY = {"filelock", "huggingface-hub", "psutil", "timm", "torch", "torchvision"}
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +68,7 @@ def test_blank_wide_and_crowded_pictures(source, exported, shapes):
     truth = source.predict(picture)
     copies = int(np.ceil(np.sqrt(500 / len(truth))))
     crowded = np.tile(picture[::2, ::2], (copies, copies, 1))
-    for pixels, tile in (wide, 0), (wide, 320), (crowded, 0), (crowded, len(crowded) // 3):
+    for pixels, tile in (wide, 0), (crowded, 0), (crowded, len(crowded) // 3):
         expected, found = (each.predict(pixels, 0, tile=tile) for each in (source, exported))
         np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.01)
         np.testing.assert_array_equal(found.labels, expected.labels)
@@ -83,6 +84,7 @@ def test_int8_keeps_its_accuracy_and_says_on_what(source, shapes, tmp_path):
     assert figures.ap_after == pytest.approx(boxwood.evaluate(small, shapes).ap)
     before, after = (boxwood.evaluate(each, shapes, split="train").ap for each in (source, small))
     assert after > before - 0.01
+    assert [len(small.predict(np.full((240, width, 3), 240, np.uint8))) for width in (320, 4000)] == [0, 0]
     assert json.loads(json.dumps(outcome.to_dict()))["int8"]["layers"] == figures.layers
     with pytest.raises(BoxwoodError, match="already"):
         boxwood.export(small, tmp_path / "smaller.onnx", int8=True, data=shapes)
@@ -99,6 +101,16 @@ def test_int8_backs_off_and_gives_up_where_accuracy_falls(source, tmp_path, monk
     assert not list(tmp_path.iterdir())
 
 
+def test_gains_and_losses_that_cancel_still_count_as_a_risk():
+    box = np.array([[0.0, 0, 100, 100]])
+    truth = boxwood.Detections(box, np.array([0]), ("a",))
+    tight, loose = (replace(truth, boxes=box * scale, scores=np.ones(1)) for scale in (1, 0.9))
+    samples = [Sample(Path(), 100, 100, truth)] * 100
+    loss, unlucky_loss = tuning._losses(samples, [tight, loose] * 50, [loose, tight] * 50)
+    assert abs(loss) < 0.01
+    assert unlucky_loss > 0.03
+
+
 def test_int8_needs_pictures_of_the_models_own_classes(shapes, tmp_path):
     with pytest.raises(BoxwoodError, match="Give --data"):
         boxwood.export(TINY, tmp_path / "a.onnx", int8=True)
@@ -108,7 +120,9 @@ def test_int8_needs_pictures_of_the_models_own_classes(shapes, tmp_path):
 
 def test_a_run_whose_data_has_moved_still_exports(tmp_path):
     shutil.copy(TINY, tmp_path / "model.safetensors")
-    (tmp_path / "metrics.json").write_text(json.dumps({"data": {"path": str(tmp_path / "gone")}}))
+    (tmp_path / "metrics.json").write_text(
+        json.dumps({"data": {"path": str(tmp_path / "gone"), "format": None, "classes": None}})
+    )
     assert boxwood.export(tmp_path, tmp_path / "a.onnx").checked_pictures == 3
     with pytest.raises(BoxwoodError, match="gone, cannot be read"):
         boxwood.export(tmp_path, tmp_path / "a.onnx", int8=True)

@@ -1,9 +1,9 @@
 """`boxwood.export`."""
 
-from os import PathLike, fspath
+from os import PathLike
 from pathlib import Path
 
-from boxwood.data.classes import ClassChoice, new_names
+from boxwood.data.classes import ClassChoice
 from boxwood.errors import BoxwoodError
 from boxwood.exporting.outcome import Export
 from boxwood.exporting.run import run
@@ -28,7 +28,6 @@ def export(
     """
     if data is None and (format is not None or classes is not None):
         raise BoxwoodError("--format and --classes describe --data. Give that too, or leave them out.")
-    choice = None if classes is None else new_names(classes)
-    source = None if data is None else DataChoice(fspath(data), format, choice)
+    source = None if data is None else DataChoice.of(Path(data), format, classes)
     path = model_path(model.path if isinstance(model, Detector) else Path(model))
     return run(path, Path(out), int8=int8, data=source)
