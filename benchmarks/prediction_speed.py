@@ -7,9 +7,9 @@ One picture: the median from file to boxes, with the models taking turns. A peer
 with OpenCV: a letterbox, a score floor of 0.25 and suppression at IoU 0.7. With random weights it has
 nothing to suppress, which favours it.
 
-A folder: `predict_frames` over the same files. The share outside the network compares that with running the
-network alone, in the same threads, on inputs made beforehand. "Shared threads" is that folder with one
-session whose threads all callers share.
+A folder: `predict_frames` over the same files. The time outside the network is that of the same with the
+network's answers made beforehand. "Shared threads" is the folder with one session whose threads all callers
+share, in place of a core each.
 
 First answer: the whole `boxwood predict` command on one picture, against `yolo predict` with the first peer.
 """
@@ -20,6 +20,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from statistics import median
 from unittest.mock import patch
@@ -31,7 +32,6 @@ import onnx
 import boxwood
 from boxwood.images import find_images
 from boxwood.inference import runtime
-from boxwood.parallel import ordered_map
 
 CORES = runtime.network_cores()
 
@@ -79,31 +79,36 @@ def one_picture(detectors: list, peers: list[Path], pictures: list[Path]) -> Non
     print("One picture:")
     for path, own in zip([*(each.path for each in detectors), *peers], seconds, strict=True):
         theirs = zip(peers, seconds[len(detectors) :], strict=True)
-        ratios = ", ".join(
-            f"{other / own:.2f}× as fast as {file.name}" for file, other in theirs if file != path
+        ratios = "".join(
+            f", {other / own:.2f}× as fast as {file.name}" for file, other in theirs if file != path
         )
-        print(f"  {path}: {1000 * own:.1f} ms, {ratios}")
+        print(f"  {path}: {1000 * own:.1f} ms{ratios}")
 
 
 def folder(detector: boxwood.Detector, pictures: list[Path], repeats: int) -> None:
     network = detector._network
-    with patch.object(network, "run", wraps=network.run) as recorded:
-        list(detector.predict_frames(pictures))
-    calls = [call.args for call in recorded.call_args_list]
+    answers = cycle(
+        [
+            network.run(runtime.DETECTIONS, each)
+            for picture in pictures
+            for each in detector.network_inputs(picture)
+        ]
+    )
 
     def whole(_: int) -> None:
         list(detector.predict_frames(pictures))
 
-    def network_alone(_: int) -> None:
-        list(ordered_map(lambda call: network.run(*call), calls))
+    def without_network(_: int) -> None:
+        with patch.object(network, "run", lambda *_: next(answers)):
+            whole(_)
 
     def shared_threads(_: int) -> None:
         with patch.object(runtime, "CROWDED_CALLS", np.inf):
             whole(_)
 
-    total, inside, shared = in_turns([whole, network_alone, shared_threads], range(repeats))
+    total, outside, shared = in_turns([whole, without_network, shared_threads], range(repeats))
     print(
-        f"  {detector.path}: {1000 * total / len(pictures):.1f} ms a picture, {1 - inside / total:.0%} of it "
+        f"  {detector.path}: {1000 * total / len(pictures):.1f} ms a picture, {outside / total:.0%} of it "
         f"outside the network; {1000 * shared / len(pictures):.1f} ms with shared threads"
     )
 
