@@ -13,7 +13,8 @@ side = st.integers(1, 3000)
 def views(draw):
     left, top = draw(st.floats(-60, 30)), draw(st.floats(-60, 20))
     window = (left, top, draw(st.floats(110, 260)), draw(st.floats(70, 200)))
-    return View(window, (draw(st.integers(90, 200)), draw(st.integers(90, 200))), draw(st.booleans()))
+    canvas = draw(st.integers(90, 200)), draw(st.integers(90, 200))
+    return View(window, canvas, mirrored=draw(st.booleans()), upside_down=draw(st.booleans()))
 
 
 @given(views())
@@ -29,6 +30,12 @@ def test_a_box_lands_where_its_pixels_do(view, reduction):
     rows, columns = np.nonzero(view.render(image.reduce(reduction), image.size)[..., 0] > 127)
     drawn = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
     np.testing.assert_allclose(drawn, view.to_canvas(np.array([[40.0, 30, 100, 60]]))[0], atol=0.55)
+
+
+def test_a_tint_changes_the_picture_and_not_the_padding():
+    swap_and_halve = (0, 0.5, 0, 0, 0.5, 0, 0, 0, 0, 0, 1, 10)
+    pixels = View((0, 0, 8, 4), (8, 4), tint=swap_and_halve).render(Image.new("RGB", (4, 4), (200, 100, 0)))
+    assert pixels[0, 0].tolist() == [50, 100, 10] and tuple(pixels[0, 7]) == PADDING_COLOUR
 
 
 @given(side, side)

@@ -12,7 +12,7 @@ from boxwood.boxes import Floats
 PADDING_COLOUR = (124, 116, 104)  # ImageNet's mean, which backbones see as zero
 
 
-class View(Struct, frozen=True):
+class View(Struct, frozen=True, omit_defaults=True):
     """A window on a picture, scaled to fill a canvas.
 
     A window inside the picture is a crop; one that reaches outside it is padded.
@@ -21,6 +21,8 @@ class View(Struct, frozen=True):
     window: tuple[float, float, float, float]  # x1, y1, x2, y2 in the picture's pixels
     canvas: tuple[int, int]  # width, height
     mirrored: bool = False
+    upside_down: bool = False
+    tint: tuple[float, ...] | None = None  # a 3 x 4 matrix, row by row, that takes (R, G, B, 1) to a colour
 
     def render(self, image: Image.Image, picture_size: tuple[int, int] | None = None) -> NDArray[np.uint8]:
         """(H, W, 3) pixels. Give `picture_size` where `image` is a reduced copy of the picture."""
@@ -38,8 +40,15 @@ class View(Struct, frozen=True):
             )
             size = (right - left, bottom - top)
             part = image.resize(size, Image.Resampling.BILINEAR, tuple(source), reducing_gap=3)
-            canvas.paste(part, (left, top))
+            canvas.paste(part.convert("RGB", self.tint) if self.tint else part, (left, top))
+        if self.upside_down:
+            canvas = canvas.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
         return np.array(canvas.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if self.mirrored else canvas)
+
+    def shorter_side(self, picture_size: tuple[int, int]) -> int:
+        """The fewest pixels along the picture's shorter side that render as the whole picture would."""
+        scale, _ = self._scale_and_origin()
+        return max(1, round(1.25 * float((scale[:2] * picture_size).min())))
 
     def to_canvas(self, boxes: Floats) -> Floats:
         scale, origin = self._scale_and_origin()
@@ -55,11 +64,12 @@ class View(Struct, frozen=True):
         return np.array(scale * 2), np.array([x1, y1] * 2, dtype=float)
 
     def _mirror(self, boxes: Floats) -> Floats:
-        if not self.mirrored:
-            return boxes
-        width = self.canvas[0]
-        mirrored: Floats = boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0]
-        return mirrored
+        width, height = self.canvas
+        if self.mirrored:
+            boxes = boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0]
+        if self.upside_down:
+            boxes = boxes[:, [0, 3, 2, 1]] * [1, -1, 1, -1] + [0, height, 0, height]
+        return boxes
 
 
 class FixedCanvas(Struct, frozen=True, tag="fixed"):

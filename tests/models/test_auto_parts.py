@@ -11,6 +11,7 @@ from boxwood.data.dataset import Sample
 from boxwood.detections import Detections
 from boxwood.models import aligned_matching
 from boxwood.models.aligned_matching import Level, match_aligned, paired_overlap
+from boxwood.models.heads.crops import Crops
 from boxwood.models.heads.head import Target
 from boxwood.models.muon import Muon
 from boxwood.models.recipes.auto import Auto
@@ -44,7 +45,7 @@ def test_paired_overlap_equals_torchvision(seed):
 def slow_matches(logits, boxes, target):
     """{cell: object} on one canvas."""
     claims = {}
-    for index, (box, label) in enumerate(zip(target.boxes, target.labels, strict=True)):
+    for index, box in enumerate(target.boxes):
         x1, y1, x2, y2 = box.tolist()
         options = []
         for cell, (stride, row, column) in enumerate(CELLS):
@@ -54,7 +55,7 @@ def slow_matches(logits, boxes, target):
                 for position, low, high in ((column, x1, x2), (row, y1, y2))
             ):
                 overlap = max(box_iou(boxes[cell][None], box[None]).item(), 1e-3)
-                fitness = logits[cell, label].sigmoid() ** aligned_matching.SCORE_POWER
+                fitness = logits[cell].sigmoid() ** aligned_matching.SCORE_POWER
                 options.append((fitness * overlap**aligned_matching.OVERLAP_POWER, overlap, cell))
         for _, overlap, cell in sorted(options, reverse=True)[: aligned_matching.CELLS_PER_OBJECT]:
             claims.setdefault(cell, []).append((overlap, -index))
@@ -67,7 +68,7 @@ def test_aligned_matching_equals_a_slow_version(seed, first_count, second_count)
     targets = [
         Target(random_boxes(count), torch.randint(2, (count,))) for count in (first_count, second_count)
     ]
-    logits, boxes = torch.randn(2, len(CELLS), 2), random_boxes(2 * len(CELLS)).view(2, -1, 4)
+    logits, boxes = torch.randn(2, len(CELLS)), random_boxes(2 * len(CELLS)).view(2, -1, 4)
     positives = match_aligned(logits, boxes, LEVELS, targets)
     expected = {
         canvas * len(CELLS) + cell: canvas * first_count + index
@@ -104,20 +105,75 @@ def test_a_muon_step_points_the_way_of_the_gradients_polar_factor():
     assert torch.cosine_similarity(-weight.flatten(), (left @ right).flatten(), dim=0) > 0.97
 
 
-def samples_with(side, count=200, per_picture=1):
+@given(seeds, st.sampled_from([32, 64, 128]))
+def test_a_crop_shows_its_objects_where_its_targets_say(seed, side):
+    torch.manual_seed(seed)
+    targets = [Target(random_boxes(count), torch.arange(count)) for count in (0, 1, 5)]
+    crops = Crops.drawn(targets, (64, 96), side)
+    for stride in (4, 16):
+        # Each cell holds its own corner on the canvas.
+        y, x = torch.meshgrid(torch.arange(0, 64, stride), torch.arange(0, 96, stride), indexing="ij")
+        maps = crops.of_maps(torch.stack([x, y]).expand(3, -1, -1, -1), stride)
+        assert maps.shape[2:] == (min(side, 64) // stride, min(side, 96) // stride)
+        for one, whole, part in zip(maps, targets, crops.of_targets(targets), strict=True):
+            low, high = one[:, 0, 0], one[:, -1, -1] + stride
+            centres = (whole.boxes[:, :2] + whole.boxes[:, 2:]) / 2
+            inside = ((centres >= low) & (centres < high)).all(dim=1)
+            assert part.labels.tolist() == whole.labels[inside].tolist()
+            expected = whole.boxes[inside].maximum(low.repeat(2)).minimum(high.repeat(2))
+            torch.testing.assert_close(part.boxes + low.repeat(2), expected)
+
+
+def samples_with(side, count=200, per_picture=1, picture=(800, 600)):
     truth = Detections(
         np.array([[0.0, 0, side, side]] * per_picture), np.zeros(per_picture, np.int64), ("a",)
     )
-    return [Sample(Path("a.jpg"), 800, 600, truth)] * count
+    return [Sample(Path("a.jpg"), *picture, truth)] * count
 
 
 def test_the_plan_follows_the_objects_and_the_time():
-    large, small = (Auto().planned(samples_with(side), None) for side in (300, 30))
-    hurried = Auto().planned(samples_with(30), 3e12)
+    large, small = (Auto().planned(samples_with(side), None) for side in (500, 30))
+    hurried = Auto().planned(samples_with(30), 6e12)
     assert large.size < small.size
-    assert hurried.meaning_size <= hurried.size < small.size
+    assert hurried.meaning_size < hurried.size < small.size
+    assert (large.crop, large.tile, small.tile) == (0, 0, 0) and 0 < small.crop < small.size
     assert large.resizing().width / large.resizing().height == pytest.approx(4 / 3, abs=0.1)
     assert Auto(size=352).planned(samples_with(30), 3e12).size == 352
+
+
+def test_only_small_objects_on_large_pictures_are_tiled():
+    tiny, large = (Auto().planned(samples_with(side, picture=(6000, 4000)), 1e15) for side in (25, 900))
+    assert large.tile_size() is None
+    assert 25 * tiny.resizing().width / tiny.tile_size()[0] > 15
+    assert Auto(tile=0).planned(samples_with(25, picture=(6000, 4000)), 1e15).tile_size() is None
+
+
+def test_most_tiles_hold_an_object_and_some_views_are_whole():
+    sample = samples_with(25, picture=(6000, 4000))[0]
+    recipe, random = Auto().planned([sample], 1e13), np.random.default_rng(0)
+    views = [recipe.training_view(sample, index, random) for index in range(200)]
+    tiles = [view for view in views if view.window[2] - view.window[0] < 3000]
+    assert 150 < len(tiles) < 195
+    assert 0.7 < np.mean([max(view.window[:2]) < 12 for view in tiles]) < 0.95
+
+
+def test_preferring_speed_gives_a_smaller_network_however_long_the_time():
+    quick, best = (Auto(prefer=prefer).planned(samples_with(30), 1e15) for prefer in ("speed", "accuracy"))
+    assert quick.size < best.size and 2 * quick.meaning_size <= best.meaning_size
+
+
+def test_a_shorter_run_takes_the_sizes_whose_features_are_cached():
+    first = Auto().planned(samples_with(30), 4e13)
+    again = Auto().planned(samples_with(30, count=210, picture=(800, 610)), 1e13, [first])
+    assert again.resizing() == first.resizing() and again.meaning_size == first.meaning_size
+    assert Auto().planned(samples_with(30), 1e13).meaning_size < first.meaning_size
+
+
+def test_the_backbone_learns_only_where_there_is_time_for_it():
+    plans = [Auto().planned(samples_with(300), flops) for flops in (1e14, None, 1e17)]
+    assert [(plan.tune_backbone, plan.adapter_rank > 0) for plan in plans] == [(False, False)] * 2 + [
+        (True, True)
+    ]
 
 
 def test_the_plan_leaves_room_for_crowded_pictures():

@@ -2,10 +2,8 @@
 
 import os
 
-import numpy as np
 from PIL import Image
 
-from boxwood.boxes import sides
 from boxwood.images import ImageSource, open_image, stated_size
 from boxwood.inference.tiles import tile_views
 from boxwood.views import Resizing, View
@@ -20,5 +18,4 @@ def open_views(
         return image, image.size, tile_views(resizing, image.size, tile)
     size = stated_size(source)
     views = tile_views(resizing, size, tile)
-    on_canvas = sides(views[-1].to_canvas(np.array([[0.0, 0.0, *size]])))
-    return open_image(source, at_least=max(1, round(2 * float(on_canvas.min())))), size, views
+    return open_image(source, at_least=views[-1].shorter_side(size)), size, views

@@ -37,15 +37,15 @@ class Positives(NamedTuple):
 def match_aligned(
     logits: Tensor, boxes: Tensor, levels: Sequence[Level], targets: Sequence[Target]
 ) -> Positives:
-    """`logits` is (B, A, K) and `boxes` (B, A, 4), level after level and row by row."""
+    """`logits` of being an object are (B, A) and `boxes` (B, A, 4), level after level and row by row."""
     truth = torch.cat([target.boxes for target in targets])
     labels = torch.cat([target.labels for target in targets])
     canvases = torch.cat([torch.full_like(target.labels, index) for index, target in enumerate(targets)])
-    cells, allowed = cells_around(truth, levels)
+    cells, allowed = _cells_around(truth, levels)
     cells += canvases[:, None] * boxes.shape[1]
 
     overlap = paired_overlap(boxes.flatten(0, 1)[cells], truth[:, None])[0].clamp(min=1e-3)
-    score = logits.flatten(0, 1)[cells, labels[:, None]].float().sigmoid().clamp(min=1e-6)
+    score = logits.flatten(0, 1)[cells].sigmoid().clamp(min=1e-6)
     fitness, best = (score**SCORE_POWER * overlap**OVERLAP_POWER * allowed).topk(CELLS_PER_OBJECT)
     cells, overlap = cells.gather(1, best), overlap.gather(1, best) * (fitness > 0)
 
@@ -77,7 +77,7 @@ def paired_overlap(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     return shared / union, shared / union - (hull - union) / hull
 
 
-def cells_around(truth: Tensor, levels: Sequence[Level]) -> tuple[Tensor, Tensor]:
+def _cells_around(truth: Tensor, levels: Sequence[Level]) -> tuple[Tensor, Tensor]:
     """(N, C) cells around each object's centre, and whether each may answer for it."""
     strides, rows, columns = truth.new_tensor(levels).t()[:, :, None].unbind(0)  # each (levels, 1)
     starts = (rows * columns).cumsum(0) - rows * columns

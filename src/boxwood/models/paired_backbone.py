@@ -12,16 +12,25 @@ from boxwood.models.quantised import quantise_linear_layers
 
 
 class PairedBackbone(Backbone):
-    """Frozen. Gives the detail network's maps at strides 4, 8 and 16, then one map of meaning.
+    """Gives the detail network's maps at strides 4, 8 and 16, then one map of meaning.
 
     The last has `grid` columns and rows whatever the canvas, so that its cost is planned on its own.
+    A transformer can learn only through adapters, of rank `adapter_rank`.
     """
 
-    def __init__(self, meaning: str, detail: str, grid: tuple[int, int]) -> None:
+    def __init__(
+        self, meaning: str, detail: str, grid: tuple[int, int], *, adapter_rank: int = 0, learns: bool = False
+    ) -> None:
         super().__init__()
-        self.detail = TimmBackbone(detail, (4, 8, 16))
+        self.detail = TimmBackbone(detail, (4, 8, 16), trained_from=4 if learns else None)
         is_transformer = meaning.removeprefix("timm/").startswith(("vit_", "deit_", "deit3_"))
-        self.meaning = _Transformer(meaning, grid) if is_transformer else TimmBackbone(meaning, (16, 32))
+        self.meaning = (
+            _Transformer(meaning, grid, adapter_rank)
+            if is_transformer
+            else TimmBackbone(meaning, (16, 32), trained_from=8 if learns else None)
+        )
+        if not learns:
+            self.requires_grad_(False)
         self.grid = grid
         self.channels = [*self.detail.channels, sum(self.meaning.channels)]
         self.strides = [*self.detail.strides, 16]
@@ -45,13 +54,13 @@ def resized(maps: Tensor, height: int, width: int) -> Tensor:
 class _Transformer(Backbone):
     """Gives its middle and last layers: the one knows shapes and parts, the other knows kinds."""
 
-    def __init__(self, name: str, grid: tuple[int, int]) -> None:
+    def __init__(self, name: str, grid: tuple[int, int], adapter_rank: int) -> None:
         super().__init__()
         body: Any = create_pretrained(name, num_classes=0)
         patch = body.patch_embed.patch_size[0]
         body.set_input_size(img_size=(grid[1] * patch, grid[0] * patch))
         self.body: Any = body.requires_grad_(False).eval()
-        quantise_linear_layers(body.blocks)
+        quantise_linear_layers(body.blocks, adapter_rank)
         self.normalise = Normalise(body.pretrained_cfg["mean"], body.pretrained_cfg["std"])
         self.layers = [len(body.blocks) // 2 - 1, len(body.blocks) - 1]
         self.channels = [body.embed_dim] * 2

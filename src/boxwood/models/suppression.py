@@ -28,8 +28,16 @@ def best_candidates(boxes: Tensor, scores: Tensor, *, floor: float, limit: int) 
 
 def suppress(candidates: Found, size: tuple[int, int], *, iou: float, limit: int) -> Found:
     """Clip to the canvas, then non-maximum suppression for each class on its own."""
+    kept = survivors(candidates, size, iou=iou)[:limit]
+    return Found(
+        clip_to_canvas(candidates.boxes[kept], size), candidates.scores[kept], candidates.labels[kept]
+    )
+
+
+def survivors(candidates: Found, size: tuple[int, int], *, iou: float) -> Tensor:
+    """The rows that `suppress` keeps, best first."""
     boxes = clip_to_canvas(candidates.boxes, size)
     # Moving each class to its own stretch of the x axis lets one call serve them all.
     offsets = candidates.labels.float()[:, None] * (size[1] + 1) * boxes.new_tensor([1, 0, 1, 0])
-    kept = nms(boxes + offsets, candidates.scores, iou)[:limit]
-    return Found(boxes[kept], candidates.scores[kept], candidates.labels[kept])
+    kept: Tensor = nms(boxes + offsets, candidates.scores, iou)
+    return kept

@@ -62,10 +62,8 @@ class Example:
 
     def pixels(self) -> NDArray[np.uint8]:
         sample = self.picture.sample
-        on_canvas = sides(self.view.to_canvas(np.array([[0.0, 0.0, sample.width, sample.height]])))
-        # Twice what the canvas shows, so that a reduced decoding looks like prediction's whole one.
-        image = open_image(sample.path, at_least=max(1, round(2 * float(on_canvas.min()))))
-        return self.view.render(image, (sample.width, sample.height))
+        size = sample.width, sample.height
+        return self.view.render(open_image(sample.path, at_least=self.view.shorter_side(size)), size)
 
     def target(self, device: torch.device) -> Target:
         """The objects whose centres are on the canvas. A crowd is not one object, and is left out."""
@@ -77,7 +75,9 @@ class Example:
             kept &= ~truth.crowd
         boxes = clip(boxes[kept], *self.view.canvas)
         return Target(
-            torch.from_numpy(boxes).float().to(device), torch.from_numpy(truth.labels[kept]).to(device)
+            torch.from_numpy(boxes).float().to(device),
+            torch.from_numpy(truth.labels[kept]).to(device),
+            self.view.mirrored or self.view.upside_down,
         )
 
     def proposals(self, device: torch.device) -> Tensor:

@@ -31,9 +31,13 @@ class Fusion(nn.Module):
         self.up16 = nn.Sequential(_conv(WIDE, FINE, kernel=1), nn.Upsample(scale_factor=2))
         self.refine8 = nn.Sequential(_Residual(FINE), _Residual(FINE))
 
-    def forward(self, maps: list[Tensor]) -> list[Tensor]:
+    def aligned(self, maps: list[Tensor]) -> list[Tensor]:
+        """The backbone's maps, with that of meaning made thin and brought to stride 16."""
         at4, at8, at16, meaning = maps
-        meaning = resized(self.from_meaning(meaning), at16.shape[2], at16.shape[3])
+        return [at4, at8, at16, resized(self.from_meaning(meaning), at16.shape[2], at16.shape[3])]
+
+    def forward(self, aligned: list[Tensor]) -> list[Tensor]:
+        at4, at8, at16, meaning = aligned
         fine = functional.silu(self.from4(at4) + self.from8(at8))
         middle = self.mix16(meaning + self.from16(at16) + self.down8(fine))
         coarse = self.mix32(self.down16(middle))

@@ -22,6 +22,7 @@ class Target(NamedTuple):
 
     boxes: Tensor  # (N, 4) float32, in canvas pixels
     labels: Tensor  # (N,) from 0 to K - 1
+    flipped: bool = False  # which may have changed an object's class: a left turn, a thumb up
 
 
 class Found(NamedTuple):

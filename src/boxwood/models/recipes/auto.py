@@ -9,26 +9,27 @@ import numpy as np
 from msgspec import Meta, structs
 from torch.optim import Optimizer
 
-from boxwood.boxes import area
 from boxwood.data.dataset import Sample
+from boxwood.models.augmentation import jittered, on_an_object, random_tint
 from boxwood.models.heads.dense import DenseHead
 from boxwood.models.muon import Muon
 from boxwood.models.network import Network
 from boxwood.models.paired_backbone import PairedBackbone
+from boxwood.models.recipes.auto_sizes import Objects, Sizes, choices, expected_score, has_time_to_tune
 from boxwood.models.recipes.recipe import Count, Fraction, Pixels, Positive, Recipe
 from boxwood.views import FixedCanvas, View
 
-# Coarse steps, so that a second run finds the first one's features.
-SIZES = (224, 256, 288, 320, 384, 448, 512, 640, 768, 896, 1024)
-MEANING_SIZES = (160, 192, 224, 256, 288, 320, 384, 448, 512, 640)
-SMALL_OBJECT_PIXELS = 28  # the canvas is chosen to make the smaller objects this large
 MAX_STRETCH = 1.6
-ZOOM = 1.3  # views zoom in or out by up to this
+ZOOM = 1.35  # views zoom in or out by up to this
+TILES_PER_WHOLE_VIEW = 7  # the whole picture teaches the objects that no tile holds
+ADAPTER_RANK = 16
 
 
 class Auto(Recipe, frozen=True, kw_only=True):
     name: ClassVar[str] = "auto"
-    planned_settings: ClassVar[tuple[str, ...]] = ("size", "meaning_size", "aspect", "detections")
+    planned_settings: ClassVar[tuple[str, ...]] = (
+        *("size", "meaning_size", "tile", "crop", "aspect", "detections", "tune_backbone"),
+    )
 
     backbone: str = "vit_small_patch14_dinov2.lvd142m"
     detail_backbone: str = "mobilenetv3_large_100.ra_in1k"
@@ -36,33 +37,49 @@ class Auto(Recipe, frozen=True, kw_only=True):
     # What is None here is planned from the data and the time.
     size: Pixels | None = None  # the side of a square with the canvas's area
     meaning_size: Pixels | None = None  # as `size`, for the reduced canvas that `backbone` sees
+    tile: Annotated[int, Meta(ge=0)] | None = None  # as `size`, in the picture's pixels; 0 for none
+    crop: Annotated[int, Meta(ge=0, multiple_of=32)] | None = None  # of the canvas, for a step; 0 for all
     aspect: Annotated[float, Meta(ge=1 / 8, le=8)] | None = None  # the canvas's width over its height
-    detections: Count | None = None  # the most on one picture
-    views: Count | None = 32
+    detections: Count | None = None  # the most on one canvas
+    tune_backbone: bool | None = None
+    adapter_rank: Annotated[int, Meta(ge=0, le=384)] = 0  # a model that has once tuned keeps its adapters
+    views: Count | None = None
+    flips: bool = True
     batch: Count = 8
     learning_rate: Positive = 0.002
     class_rate_factor: Positive = 4  # new classes start from nothing, while the rest needs only adjusting
+    backbone_rate_factor: Positive = 0.1
     weight_decay: Fraction = 0.05
     nms_iou: Fraction = 0.6
 
     def planned(
         self, samples: Sequence[Sample], affordable_flops: float | None, ready: Sequence[Self] = ()
     ) -> Self:
-        per_picture = math.inf if affordable_flops is None else affordable_flops / len(samples)
-        wanted = _size_for_objects(samples)
-        # Five epochs of the head, and one view of each picture in under a third of the time.
-        sizes = [size for size in SIZES if size <= wanted and 5 * _head_flops(size) <= 0.6 * per_picture]
-        size = self.size or max(sizes, default=SIZES[0])
-        meaning_sizes = [
-            side for side in MEANING_SIZES if side <= size and _meaning_flops(side) <= 0.3 * per_picture
-        ]
+        work = math.inf if affordable_flops is None else affordable_flops / len(samples)
+        objects = Objects.of(samples)
         aspect = float(np.median([sample.width / sample.height for sample in samples]).clip(1 / 8, 8))
+        aspect = self.aspect or round(aspect, 2)
+        # A few more pictures may move the median shape a little, which is not worth new features.
+        cached = {
+            Sizes(each.size, each.meaning_size, each.tile or 0): each.aspect
+            for each in reversed(ready)
+            if each.size and each.meaning_size and each.aspect and each.adapter_rank == self.adapter_rank
+            if abs(math.log(each.aspect / aspect)) <= (0 if self.aspect else 0.15)
+        }
+
+        def score(sizes: Sizes) -> float:
+            return expected_score(sizes, objects, work, cached=sizes in cached, quick=self.prefer == "speed")
+
+        sizes = max(choices(objects, self.size, self.meaning_size, self.tile), key=score)
+        tunes = has_time_to_tune(sizes, work) if self.tune_backbone is None else self.tune_backbone
         return structs.replace(
             self,
-            size=size,
-            meaning_size=self.meaning_size or max(meaning_sizes, default=min(size, MEANING_SIZES[0])),
-            aspect=self.aspect or round(aspect, 2),
-            detections=self.detections or max(300, 3 * max(len(sample.truth) for sample in samples)),
+            **sizes._asdict(),
+            crop=self.crop if self.crop is not None else 0 if tunes else objects.crop(sizes.size, sizes.tile),
+            aspect=cached.get(sizes, aspect),
+            detections=self.detections or self._room_for(max(len(sample.truth) for sample in samples)),
+            tune_backbone=tunes,
+            adapter_rank=self.adapter_rank or ADAPTER_RANK * tunes,
         )
 
     def downloads(self) -> list[str]:
@@ -70,8 +87,20 @@ class Auto(Recipe, frozen=True, kw_only=True):
 
     def network(self, classes: Sequence[str]) -> Network:
         assert self.meaning_size and self.detections, "plan the recipe first"
-        backbone = PairedBackbone(self.backbone, self.detail_backbone, self._cells(self.meaning_size, 16))
-        head = DenseHead(backbone.channels, len(classes), nms_iou=self.nms_iou, detections=self.detections)
+        backbone = PairedBackbone(
+            self.backbone,
+            self.detail_backbone,
+            self._cells(self.meaning_size, 16),
+            adapter_rank=self.adapter_rank,
+            learns=bool(self.tune_backbone),
+        )
+        head = DenseHead(
+            backbone.channels,
+            len(classes),
+            crop=self.crop or 0,
+            nms_iou=self.nms_iou,
+            detections=self.detections,
+        )
         return Network(backbone, head)
 
     def starting_weights(self) -> Path | None:
@@ -83,51 +112,48 @@ class Auto(Recipe, frozen=True, kw_only=True):
         columns, rows = self._cells(self.size, 32)
         return FixedCanvas(32 * columns, 32 * rows, MAX_STRETCH)
 
+    def tile_size(self) -> tuple[int, int] | None:
+        return self._cells(self.tile, 1) if self.tile else None
+
     def training_view(self, sample: Sample, index: int, random: np.random.Generator) -> View:
-        plain = self.resizing().view(sample.width, sample.height)
-        if index == 0:
-            return plain
-        zoom = ZOOM ** (random.uniform(-1, 1) + random.uniform(-0.3, 0.3, 2))
-        sides = np.array(plain.window[2:]) / zoom
-        slack = np.array([sample.width, sample.height]) - sides
-        left, top = (slack * random.uniform(0, 1, 2) + sides * random.uniform(-0.03, 0.03, 2)).tolist()
-        window = (left, top, left + float(sides[0]), top + float(sides[1]))
-        return View(window, plain.canvas, mirrored=index % 2 == 1)
+        size, tile = (sample.width, sample.height), self.tile_size()
+        plain = self.resizing().view(*size)
+        is_tiled = tile and (tile[0] < size[0] or tile[1] < size[1])
+        if tile and is_tiled and random.integers(TILES_PER_WHOLE_VIEW + 1):
+            window = on_an_object(self.resizing().view(*tile).window, size, sample.truth.boxes, ZOOM, random)
+        else:
+            window = jittered(plain.window, size, ZOOM, random) if index else plain.window
+        return View(
+            window,
+            plain.canvas,
+            mirrored=self.flips and index % 2 == 1,
+            upside_down=self.flips and index % 6 in (3, 4),  # even on photographs: it hinders memorising
+            tint=random_tint(random) if index > 1 else None,
+        )
 
     def optimizer(self, network: Network) -> Optimizer:
         assert isinstance(network.head, DenseHead)
-        inner = network.head.inner_weights()
-        scores = list(network.head.scores.parameters())
-        other = [weights for weights in network.trainable() if weights not in {*inner, *scores}]
-        class_rate = self.learning_rate * self.class_rate_factor
-        groups: list[dict[str, Any]] = [{"params": other}, {"params": scores, "lr": class_rate}]
+        inner, scores = network.head.inner_weights(), list(network.head.scores.parameters())
+        other = [weights for weights in network.head.parameters() if weights not in {*inner, *scores}]
+        backbone = [weights for weights in network.backbone.parameters() if weights.requires_grad]
+        groups: list[dict[str, Any]] = [
+            {"params": weights, "lr": factor * self.learning_rate}
+            for weights, factor in (
+                (other, 1),
+                (scores, self.class_rate_factor),
+                (backbone, self.backbone_rate_factor),
+            )
+            if weights
+        ]
         return Muon(inner, groups, rate=self.learning_rate, decay=self.weight_decay)
 
     def rate_factor(self, progress: float) -> float:
         return float(np.interp(progress, [0, 0.04, 0.2, 1], [0.1, 1, 1, 0.01]))
 
+    def _room_for(self, most_objects: int) -> int:
+        return max(100 if self.prefer == "speed" else 300, 3 * most_objects)
+
     def _cells(self, size: int, stride: int) -> tuple[int, int]:
         """Columns and rows of cells, in the canvas's shape."""
         root = math.sqrt(self.aspect or 1)
         return max(2, round(size * root / stride)), max(2, round(size / root / stride))
-
-
-def _size_for_objects(samples: Sequence[Sample]) -> float:
-    """The size at which the smaller objects can be seen. Each class counts alike, as it does in AP."""
-    sides = np.concatenate([np.sqrt(area(each.truth.boxes) / (each.width * each.height)) for each in samples])
-    labels = np.concatenate([sample.truth.labels for sample in samples])
-    if len(labels) == 0:
-        return SIZES[1]
-    small = np.quantile(sides, 0.2, weights=1 / np.bincount(labels)[labels], method="inverted_cdf")
-    own_size = np.median([math.sqrt(sample.width * sample.height) for sample in samples])
-    return float(max(SIZES[1], min(SMALL_OBJECT_PIXELS / max(small, 1e-6), 1.5 * own_size)))
-
-
-def _head_flops(size: int) -> float:
-    """One picture's training step, in the time of that many operations at the processor's full rate."""
-    return 5e4 * size**2
-
-
-def _meaning_flops(size: int) -> float:
-    tokens = (size / 16) ** 2
-    return 4.6e7 * tokens + 3e4 * tokens**2  # the linear layers, and attention

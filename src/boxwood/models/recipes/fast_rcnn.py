@@ -106,7 +106,9 @@ class FastRcnn(RegionDetector, frozen=True, kw_only=True):
     search_size: Pixels | None = None  # the long side it searches at; None for 500, or `size` if smaller
     proposals: str | None = None  # a .json or .npz file, from each picture's name to its boxes
 
-    def planned(self, samples: Sequence[Sample], affordable_flops: float | None) -> Self:
+    def planned(
+        self, samples: Sequence[Sample], affordable_flops: float | None, ready: Sequence[Self] = ()
+    ) -> Self:
         if self.proposals is None:
             return self
         return structs.replace(self, proposals=portable_name(self.proposals, samples[0].path))
