@@ -91,17 +91,17 @@ def test_rounds_give_the_same_weights_whatever_the_cache_and_wherever_they_stop(
     before_steps(
         monkeypatch, lambda _, batch: learnt.append({each.picture.sample.path.name for each in batch})
     )
-    record = train_light(shapes, tmp_path / "whole", epochs=8)
-    assert record.views == 48 and record.steps == 48
-    assert len(set().union(*learnt[:16])) <= 16 and len(set().union(*learnt)) == 24
+    record = train_light(shapes, tmp_path / "whole", epochs=6)
+    assert record.views == 48 and record.steps == 36
+    assert len(set().union(*learnt[:12])) <= 16 and len(set().union(*learnt)) == 24
 
     monkeypatch.setenv("BOXWOOD_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("BOXWOOD_CACHE_GB", "0.00005")
-    kill_before(monkeypatch, 16, 21)
+    kill_before(monkeypatch, 12, 17)
     for _ in range(2):
         with pytest.raises(Killed):
-            train_light(shapes, tmp_path / "run", epochs=8, resume=True)
-    train_light(shapes, tmp_path / "run", epochs=8, resume=True)
+            train_light(shapes, tmp_path / "run", epochs=6, resume=True)
+    train_light(shapes, tmp_path / "run", epochs=6, resume=True)
     assert_same_model(tmp_path / "run", tmp_path / "whole")
     assert 0 < sum(path.stat().st_size for path in (tmp_path / "cache" / "features").iterdir()) <= 50_000
 
@@ -204,7 +204,7 @@ def test_bad_gradients_in_the_last_step_are_not_saved(shapes, whole, finished, m
             learner.network.trainable()[0].register_hook(lambda gradient: gradient * torch.nan)
 
     before_steps(monkeypatch, spoil)
-    with pytest.raises(BoxwoodError, match="earlier model .* is as it was"):
+    with pytest.raises(BoxwoodError, match=r"earlier model .* is as it was"):
         train_light(shapes, finished, epochs=1, overwrite=True)
     assert_same_model(finished, whole)
 
@@ -218,7 +218,7 @@ def test_a_full_disk_is_named_and_leaves_the_earlier_run_whole(shapes, whole, fi
             raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(Path, "write_bytes", write_a_little)
-    with pytest.raises(BoxwoodError, match="model.safetensors: No space left on device"):
+    with pytest.raises(BoxwoodError, match=r"model\.safetensors: No space left on device"):
         train_light(shapes, finished, epochs=1, overwrite=True)
     assert_same_model(finished, whole)
     assert sorted(path.name for path in finished.iterdir()) == sorted(path.name for path in whole.iterdir())

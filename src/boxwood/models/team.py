@@ -146,6 +146,6 @@ def _talking() -> Iterator[None]:
         yield
     except RuntimeError as error:  # gloo raises nothing narrower
         raise BoxwoodError(
-            f"Another of the run's processes has ended or cannot be reached ({str(error)[:160]}). "
-            "See its output, then start them all again with --resume."
+            "Another of the run's processes has ended or cannot be reached. See its output, then start "
+            f"them all again with --resume. The cause here: {str(error).splitlines()[0]}"
         ) from error

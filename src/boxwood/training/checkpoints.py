@@ -5,13 +5,13 @@ A checkpoint is a model file with further tensors, so it predicts as any model d
 
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 import torch
 from torch import Tensor
 
 from boxwood.errors import BoxwoodError
+from boxwood.files import written_whole
 from boxwood.inference.model_file import MODEL_NAME, read_model, write_model
 from boxwood.machine import leads
 from boxwood.models import team
@@ -78,7 +78,8 @@ class Keeper:
             team.wait_for_all()  # torchrun kills the rest once any has ended
             raise ending_for(signal)
         # Near the end of the time, saving would cost more than it could save.
-        if min(clock.spent() - self._saved_at, 4 * clock.left()) > SECONDS_BETWEEN_CHECKPOINTS:
+        unsaved = min(clock.spent() - self._saved_at, 4 * clock.left())
+        if unsaved > SECONDS_BETWEEN_CHECKPOINTS and self.learner.losses:
             self.save()
 
     def save(self) -> None:
@@ -91,11 +92,11 @@ class Keeper:
         for index, weight in enumerate(self.learner.network.trainable()):
             for key, tensor in self.learner.optimizer.state.get(weight, {}).items():
                 state[f"resume.optimizer.{index}.{key}"] = tensor
-        with TemporaryDirectory() as folder:
-            self.assembly.save(Path(folder) / MODEL_NAME, self.threshold, frozenset(self.learnt))
-            model = read_model(Path(folder) / MODEL_NAME)
-        weights = model.weights | {key: tensor.cpu().contiguous().numpy() for key, tensor in state.items()}
-        write_model(replace(model, weights=weights), self.out / CHECKPOINT_NAME)
+        arrays = {key: tensor.cpu().contiguous().numpy() for key, tensor in state.items()}
+        with written_whole(self.out / CHECKPOINT_NAME) as scratch:
+            self.assembly.save(scratch, self.threshold, frozenset(self.learnt))
+            model = read_model(scratch)
+            write_model(replace(model, weights=model.weights | arrays), scratch)
 
     def leave_model(self) -> Path | None:
         """Save the model as it is where the run's would go, unless a finished run's is there."""

@@ -86,6 +86,16 @@ def _diagnosis(scored: Sequence[Sample], packed: dict[int, bytes], threshold: fl
     return diagnosis if diagnosis.scores.objects else None
 
 
+def _validation_record(diagnosis: Diagnosis, split: TrainingSplit) -> ValidationRecord:
+    return ValidationRecord(
+        pictures=diagnosis.scores.images,
+        before_learning_them=split.held_out,
+        leaks=[str(leak) for leak in split.leaks],
+        scores=diagnosis.scores.to_dict(),
+        **diagnosis.to_dict(),
+    )
+
+
 def _record(
     keeper: Keeper,
     rounds: Rounds,
@@ -96,13 +106,6 @@ def _record(
 ) -> Record:
     learner, views = keeper.learner, keeper.position.reached
     losses, pictures = learner.losses, min(views, len(rounds.preparation.samples))
-    validation = diagnosis and ValidationRecord(
-        pictures=diagnosis.scores.images,
-        before_learning_them=split.held_out,
-        leaks=[str(leak) for leak in split.leaks],
-        scores=diagnosis.scores.to_dict(),
-        **diagnosis.to_dict(),
-    )
     return Record(
         run=str(keeper.out),
         data=terms.data,
@@ -117,7 +120,7 @@ def _record(
         steps=len(losses),
         epochs=round(len(losses) * learner.recipe.batch / pictures, 1),
         losses=[round(float(part.mean()), 4) for part in np.array_split(losses, min(100, len(losses)))],
-        validation=validation,
+        validation=_validation_record(diagnosis, split) if diagnosis else None,
         threshold=threshold,
         seconds={stage: round(seconds, 2) for stage, seconds in keeper.meter.clock.stages.items()},
     )

@@ -17,7 +17,7 @@ from boxwood.models.backbones import Backbone
 from boxwood.training.examples import Example
 
 LARGEST_HALF = torch.finfo(torch.float16).max
-VERSION = 2  # raise it when the same view would be drawn differently, so that earlier features go unused
+VERSION = 3  # raise it when the same view would be drawn differently, so that earlier features go unused
 
 
 class Extractor(Protocol):

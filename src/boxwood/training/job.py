@@ -29,11 +29,14 @@ class Job:
         return self.split.train + (self.split.validation if self.split.held_out else ())
 
     @property
+    def has_checkpoint(self) -> bool:
+        return self.earlier is not None and self.earlier.has_checkpoint
+
+    @property
     def overwrites_its_origin(self) -> bool:
-        """If so, only a checkpoint could start it again."""
-        origin = self.request.start_from
-        has_checkpoint = self.earlier and self.earlier.has_checkpoint
-        return origin not in (None, SCRATCH) and not has_checkpoint and lies_in(Path(str(origin)), self.out)
+        """If so, only a checkpoint can start it again once its model is saved."""
+        origin = self.request.start_from or SCRATCH
+        return origin != SCRATCH and not self.has_checkpoint and lies_in(Path(origin), self.out)
 
 
 def remainder(terms: Terms, earlier: Earlier) -> Request:

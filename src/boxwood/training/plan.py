@@ -73,7 +73,9 @@ def _planned(recipe: Recipe, samples: tuple[Sample, ...], device: torch.device, 
 
 def _announce(asked: Recipe, planned: Recipe, device: torch.device, length: str) -> None:
     settings = msgspec.structs.asdict(planned)
-    chosen = " ".join(f"{key}={value}" for key, value in settings.items() if value != getattr(asked, key))
+    chosen = " ".join(
+        f"{key}={value}" for key, value in settings.items() if value and value != getattr(asked, key)
+    )
     where = "" if device.type == "cpu" else f", on {device.type}"
     where += "" if team.size() == 1 else f", in {team.size()} processes"
     say(f"Plan: {planned.name} on {' and '.join(planned.downloads())}, for {length}{where}.")

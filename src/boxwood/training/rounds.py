@@ -19,11 +19,11 @@ from boxwood.training.preparation import Pool, Preparation
 
 # Shares of the time that is left when a round begins.
 FIRST_VIEW_SHARE = 0.55  # a picture never seen is worth more than another view of one that was
-ALL_VIEWS_SHARE = 0.35
+ALL_VIEWS_SHARE = 0.5
 LEAST_USES = 3  # of a picture's further view, for it to be worth computing
 
 # Under --epochs. The size is fixed, so that the weights do not depend on the machine or on its cache.
-EPOCHS_PER_VIEW = 4  # about where --time balances the backbone's work against the head's
+EPOCHS_PER_VIEW = 3  # about where --time balances the backbone's work against the head's
 ROUND_BYTES = 2e9
 
 FEWEST_BATCHES = 4  # of views in a round, whatever the room

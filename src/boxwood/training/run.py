@@ -45,7 +45,7 @@ def run(job: Job, origin: Origin, meter: Meter) -> Record:
             if isinstance(source, CachedFeatures):
                 note_plan(plan.recipe, source)
         terms = job.terms if job.earlier else _settled(job.terms, plan.recipe, plan.seed, clock.budget)
-        if leads() and (job.earlier is None or job.earlier.finished):
+        if leads() and not job.has_checkpoint:
             stack.enter_context(unfinished(job.out, terms))
         stack.enter_context(meter.interruption.put_off())
 
@@ -54,14 +54,15 @@ def run(job: Job, origin: Origin, meter: Meter) -> Record:
         position = _position(job, origin, learner, preparation, validation)
         keeper = Keeper(assembly, learner, origin, position, job.out, meter)
         keeper.pause()
-        if job.overwrites_its_origin:
-            keeper.save()
 
         rounds = Rounds(preparation, plan.steps, [validation[at] for at in position.scored])
         closing = seconds_to_close(assembly.network, len(rounds.scored), clock, reopens=job.reopens)
+        closing *= 2 if job.overwrites_its_origin else 1
         with _failures_explained(keeper):
             Phases(rounds, keeper, set(split.validation if rounds.scored else ()), closing).run()
             learner.check_weights()
+        if job.overwrites_its_origin:
+            keeper.save()
         record = close(keeper, rounds, terms, split, job.data)
         team.wait_for_all()  # each may go on to open the model
         return record
@@ -78,7 +79,7 @@ def _position(
 ) -> Position:
     """The checkpoint's, or else the start, with as many validation pictures ready as there is time for."""
     clock = preparation.meter.clock
-    if job.earlier and job.earlier.has_checkpoint:
+    if job.has_checkpoint:
         assert origin.inheritance
         position = take_up(learner, origin.inheritance.weights, job.out / CHECKPOINT_NAME)
         clock.budget = min(clock.budget, clock.spent() + position.seconds_left)
@@ -102,7 +103,7 @@ def _failures_explained(keeper: Keeper) -> Iterator[None]:
         step = keeper.learner.last_good.step
         if step and (model := keeper.leave_model()):
             raise BoxwoodError(f"{error} The last good model, of {step:,} steps, is {model}.") from error
-        if (keeper.out / MODEL_NAME).exists():
+        if leads() and (keeper.out / MODEL_NAME).exists():
             raise BoxwoodError(f"{error} The earlier model in {keeper.out} is as it was.") from error
         raise
     except torch.OutOfMemoryError as error:

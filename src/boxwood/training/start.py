@@ -1,5 +1,6 @@
 """The opening of a run: reading, and refusing what can be, before torch's seconds of importing."""
 
+import gc
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -69,7 +70,7 @@ def start(
         opening = "Resuming" if earlier else f"Nothing in {out} to resume. Starting" if resume else "Starting"
         say(opening + (f", {duration(clock.left())} left." if clock.timed else "."))
         meter = Meter(clock, stack.enter_context(progress_bar()))
-        split, contents, origin = _look_while_importing(request, dataset, meter)
+        split, contents, origin = _look_while_importing(request, dataset, meter, stack)
         terms = terms or Terms(request=request, data=choice, contents=contents)
         job = Job(
             request=request, terms=terms, earlier=earlier, split=split, data=data, out=out, reopens=reopens
@@ -104,18 +105,20 @@ def _from_leader(value: Value | None, kind: Any) -> Value:
 
 
 def _look_while_importing(
-    request: Request, dataset: Dataset, meter: Meter
+    request: Request, dataset: Dataset, meter: Meter, stack: ExitStack
 ) -> tuple[TrainingSplit, Contents, "Origin"]:
     """Splitting decodes every picture to find near-copies, on the cores that importing leaves idle."""
     abandoned = Event()
     with ThreadPoolExecutor(1) as background:
-        looking = background.submit(
-            lambda: (_split(request, dataset, meter, abandoned), Contents.of(dataset))
-        )
+        looking = background.submit(_look, request, dataset, meter, abandoned)
         try:
             with meter.clock.stage("imports"), collector_paused():
                 import boxwood.training.run  # noqa: F401
                 from boxwood.training.origin import find_origin
+
+                if not gc.get_freeze_count():  # searching torch's objects would take half a second of the run
+                    gc.freeze()
+                    stack.callback(gc.unfreeze)
             origin = find_origin(request)
             with meter.clock.stage("reading"):
                 return *looking.result(), origin
@@ -134,7 +137,9 @@ def _refuse_changes(job: Job, asked: Request, contents: Contents, origin: "Origi
         )
 
 
-def _split(request: Request, dataset: Dataset, meter: Meter, abandoned: Event) -> TrainingSplit:
+def _look(
+    request: Request, dataset: Dataset, meter: Meter, abandoned: Event
+) -> tuple[TrainingSplit, Contents]:
     clock, report = meter.clock, meter.phase()
 
     def watch(fraction: float) -> None:
@@ -151,4 +156,4 @@ def _split(request: Request, dataset: Dataset, meter: Meter, abandoned: Event) -
         raise BoxwoodError(
             f"{dataset.root} has no boxes on its training pictures. Label some, or change --train-split."
         )
-    return split
+    return split, Contents.of(dataset, split)

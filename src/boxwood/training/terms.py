@@ -1,7 +1,7 @@
 """What a run was asked and what it was shown, kept so that resuming it mixes in nothing else."""
 
+import os
 from collections.abc import Iterable
-from os.path import relpath
 from typing import Any
 
 import msgspec
@@ -9,6 +9,7 @@ import xxhash
 from msgspec.structs import replace
 
 from boxwood.data.dataset import Dataset
+from boxwood.data.splits import TrainingSplit
 from boxwood.errors import BoxwoodError
 from boxwood.training.request import DataChoice, Request
 
@@ -19,19 +20,20 @@ _ADVICE = "To change that, start a new run, with --from this one's model if you 
 
 class Contents(msgspec.Struct, frozen=True):
     classes: tuple[str, ...]
-    pictures: dict[str, tuple[int, int]]  # by name: checksums of the file, and of its labels and splits
+    pictures: dict[str, tuple[int, int]]  # by name: checksums of the file, and of its labels and role
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "Contents":
-        splits = {name: set(samples) for name, samples in dataset.splits.items()}
+    def of(cls, dataset: Dataset, split: TrainingSplit) -> "Contents":
         pictures = {}
-        for sample in dataset.samples:
-            truth = sample.truth
-            labels = xxhash.xxh3_64(repr([name for name in splits if sample in splits[name]]).encode())
-            for column in truth.boxes, truth.labels, truth.crowd:
-                labels.update(b"" if column is None else column.tobytes())
-            content = xxhash.xxh3_64_intdigest(sample.path.read_bytes())
-            pictures[ascii(relpath(sample.path, dataset.root))[1:-1]] = (content, labels.intdigest())
+        for role, samples in (b"train", split.train), (b"validation", split.validation):
+            for sample in samples:
+                truth, labels = sample.truth, xxhash.xxh3_64(role)
+                for column in truth.boxes, truth.labels, truth.crowd:
+                    labels.update(b"" if column is None else column.tobytes())
+                name = os.fsencode(os.path.relpath(sample.path, dataset.root)).decode(
+                    errors="backslashreplace"
+                )
+                pictures[name] = (xxhash.xxh3_64_intdigest(sample.path.read_bytes()), labels.intdigest())
         return cls(dataset.classes, pictures)
 
     def changes_to(self, later: "Contents") -> list[str]:
@@ -41,7 +43,9 @@ class Contents(msgspec.Struct, frozen=True):
             "new": [name for name in after if name not in before],
             "gone": [name for name in before if name not in after],
             "with other pixels": [name for name in both if before[name][0] != after[name][0]],
-            "with other labels or splits": [name for name in both if before[name][1] != after[name][1]],
+            "with other labels or in another split": [
+                name for name in both if before[name][1] != after[name][1]
+            ],
         }
         changes = [f"{len(names):,} {kind} ({_some(names)})" for kind, names in kinds.items() if names]
         if self.classes != later.classes:
