@@ -2,7 +2,7 @@
 
 python scripts/train_shipped_head.py VOCdevkit/VOC2007 SCRATCH_FOLDER
 
-It takes about 25 minutes of one core. Set BOXWOOD_CACHE_GB=15, so that every view is kept.
+The shipped one had one core: 30 minutes on the photographs, and about 12 more with the scenes.
 """
 
 import argparse
@@ -20,8 +20,10 @@ from boxwood.data.reading import read_dataset
 from boxwood.inference.model_file import read_model
 
 SCENES = {collage: 1500, blobs: 1000}
-SETTINGS = {"size": 288, "meaning_size": 256, "aspect": 1.33, "views": 2, "batch": 16, "class_rate_factor": 1}
-EPOCHS = 8
+FIRST_TIME = "30m"
+# A smaller canvas for the transformer than for the rest, as most plans have.
+SETTINGS = {"size": 320, "meaning_size": 224, "crop": 256, "views": 2, "batch": 16, "learning_rate": 0.001}
+EPOCHS = 3
 SHIPPED = Path(__file__).parents[1] / "src/boxwood/models/recipes/auto_head.safetensors"
 
 
@@ -72,9 +74,11 @@ if __name__ == "__main__":
     corpus = arguments.scratch / "corpus"
     if not (corpus / "labels.json").exists():
         write_corpus(arguments.voc, corpus)
-    run = arguments.scratch / "run"
+    first, second = arguments.scratch / "photographs", arguments.scratch / "scenes"
+    if not (first / "model.safetensors").exists():
+        boxwood.train(arguments.voc, out=first, train_split="trainval", time=FIRST_TIME, start_from="scratch")
     ship(
         boxwood.train(
-            corpus, out=run, epochs=EPOCHS, settings=SETTINGS, start_from="scratch", overwrite=True
+            corpus, out=second, epochs=EPOCHS, settings=SETTINGS, start_from=first, overwrite=True
         ).path
     )

@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn import functional
 from torchvision.ops import box_iou, generalized_box_iou
 
 from boxwood.data.dataset import Sample
@@ -13,6 +14,7 @@ from boxwood.models import aligned_matching
 from boxwood.models.aligned_matching import Level, match_aligned, paired_overlap
 from boxwood.models.heads.crops import Crops
 from boxwood.models.heads.head import Target
+from boxwood.models.heads.second_look import sample_grids
 from boxwood.models.muon import Muon
 from boxwood.models.recipes.auto import Auto
 from boxwood.models.recipes.catalog import RECIPES
@@ -122,6 +124,20 @@ def test_a_crop_shows_its_objects_where_its_targets_say(seed, side):
             assert part.labels.tolist() == whole.labels[inside].tolist()
             expected = whole.boxes[inside].maximum(low.repeat(2)).minimum(high.repeat(2))
             torch.testing.assert_close(part.boxes + low.repeat(2), expected)
+
+
+@given(seeds, st.integers(0, 4))
+def test_sampled_grids_equal_torchs(seed, count):
+    torch.manual_seed(seed)
+    maps, points, canvases = (
+        torch.randn(2, 3, 5, 7),
+        torch.rand(count, 2, 4) * 9 - 1,
+        torch.randint(2, (count,)),
+    )
+    x, y = (points / torch.tensor([7, 5])[:, None] * 2 - 1).unbind(1)
+    grids = torch.stack(torch.broadcast_tensors(x[:, None, :], y[:, :, None]), dim=-1)
+    expected = functional.grid_sample(maps[canvases], grids, align_corners=False)
+    torch.testing.assert_close(sample_grids(maps, points, canvases), expected.movedim(1, -1).flatten(1))
 
 
 def samples_with(side, count=200, per_picture=1, picture=(800, 600)):

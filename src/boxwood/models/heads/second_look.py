@@ -72,16 +72,17 @@ def sample_grids(maps: Tensor, points: Tensor, canvases: Tensor) -> Tensor:
     _, channels, rows, columns = map(int, maps.shape)
     before = (points - 0.5).floor()
     fraction = points - 0.5 - before
-    cells, weights = torch.stack([before, before + 1], dim=-1), torch.stack([1 - fraction, fraction], dim=-1)
-    inside = cells.clamp(min=0).minimum(points.new_tensor([columns - 1, rows - 1])[:, None, None])
-    (x, y), (x_weights, y_weights) = (
-        inside.long().unbind(1),
-        (weights * (inside == cells)).unbind(1),
-    )  # (R, S, 2)
+    cells, weights = torch.stack([before, before + 1]), torch.stack([1 - fraction, fraction])
+    inside = cells.clamp(min=0).minimum(points.new_tensor([columns - 1, rows - 1])[:, None])
+    x, y = inside.long().unbind(2)  # (2, R, S)
+    x_weights, y_weights = (weights * (inside == cells)).unbind(2)
+    cell_values = maps.permute(0, 2, 3, 1).reshape(-1, channels).float()
 
-    starts = (canvases[:, None, None] * rows + y) * columns
-    corners = starts[:, :, None, :, None] + x[:, None, :, None, :]  # (R, S, S, 2, 2)
-    weights = y_weights[:, :, None, :, None] * x_weights[:, None, :, None, :]
-    values = maps.permute(0, 2, 3, 1).reshape(-1, channels).float().index_select(0, corners.reshape(-1))
-    sampled = (values.reshape(-1, 4, channels) * weights.reshape(-1, 4, 1)).sum(dim=1)
+    def corner(row: int, column: int) -> Tensor:
+        """(R * S * S, C). One gather for all four is slower on onnxruntime, which sums slowly."""
+        places = ((canvases[:, None] * rows + y[row]) * columns)[:, :, None] + x[column][:, None, :]
+        shares = y_weights[row][:, :, None] * x_weights[column][:, None, :]
+        return cell_values.index_select(0, places.reshape(-1)) * shares.reshape(-1, 1)
+
+    sampled = corner(0, 0) + corner(0, 1) + corner(1, 0) + corner(1, 1)
     return sampled.reshape(-1, int(points.shape[2]) ** 2 * channels)

@@ -16,14 +16,14 @@ from boxwood.data.dataset import Sample
 
 # Coarse steps, so that a second run finds the first one's features.
 SIZES = (224, 256, 288, 320, 384, 448, 512, 640, 768, 896, 1024)
-MEANING_SIZES = (96, 128, 160, 192, 224, 256, 288, 320, 384, 448, 512, 640)
+MEANING_SIZES = (96, 112, 128, 160, 192, 224, 256, 288, 320, 384, 448, 512, 640)
 TILE_CANVAS = 640
 TILES = (448, 640, 896, 1280, 1792, 2560)  # in a picture's pixels
 SMALLEST_CROP = 256
 MOST_ENLARGEMENT = 1.5
 
 FIRST_VIEW_SHARE = 0.42  # of a picture's work, at most
-QUICK_PREDICTION = 1.05e10  # the most work on one picture under `prefer=speed`
+QUICK_PREDICTION = 5.1e9  # the most work on one picture under `prefer=speed`
 EPOCHS_TO_TUNE = 100  # of the whole network, that the time must allow
 
 HALF_SEEN = 15  # an object of this many pixels on the canvas scores half of what a large one does
