@@ -24,6 +24,9 @@ class Assembly:
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def save(self, path: Path, threshold: float, learnt: frozenset[bytes] = frozenset()) -> None:
+        write_model(self.model(threshold, learnt), path)
+
+    def model(self, threshold: float, learnt: frozenset[bytes]) -> SavedModel:
         description = Description(
             recipe=self.recipe.name,
             settings=msgspec.to_builtins(self.recipe),
@@ -33,4 +36,4 @@ class Assembly:
             proposer=self.recipe.proposer(),
             threshold=threshold,
         )
-        write_model(SavedModel(description, self.graphs.whole, weights_of(self.network), learnt), path)
+        return SavedModel(description, self.graphs.whole, weights_of(self.network), learnt)
