@@ -1,4 +1,4 @@
-"""Train with the real command on each data set, and score its test split with pycocotools.
+"""Train with the real command and an empty cache on each data set, and score its test split with pycocotools.
 
     python benchmarks/train_and_score.py cells:trainval:test fish:train:valid --time 30s --seeds 3
 
@@ -18,6 +18,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from random import Random
 from statistics import median
 from typing import Any
 
@@ -80,16 +81,13 @@ def training_copy(samples: Sequence[Sample], classes: Sequence[str], folder: Pat
     return labels
 
 
-def train(labels: Path, run: Path, arguments: Sequence[str]) -> Figures:
-    """Run `boxwood train` with an empty cache, and measure it from start to exit."""
-    with tempfile.TemporaryDirectory() as cache:
-        command = [BOXWOOD, "train", labels, "--out", run, *arguments]
-        start = time.perf_counter()
-        with subprocess.Popen(
-            command, env=os.environ | {"BOXWOOD_CACHE": cache}, stdout=sys.stderr
-        ) as process:
-            _, status, usage = os.wait4(process.pid, 0)  # unlike getrusage, this child's peak alone
-        seconds = time.perf_counter() - start
+def train(labels: Path, run: Path, cache: Path, arguments: Sequence[str]) -> Figures:
+    """Run `boxwood train`, and measure it from start to exit."""
+    command = [BOXWOOD, "train", labels, "--out", run, *arguments]
+    start = time.perf_counter()
+    with subprocess.Popen(command, env=os.environ | {"BOXWOOD_CACHE": cache}, stdout=sys.stderr) as process:
+        _, status, usage = os.wait4(process.pid, 0)  # unlike getrusage, this child's peak alone
+    seconds = time.perf_counter() - start
     if status:
         raise BoxwoodError(f"boxwood train ended with {os.waitstatus_to_exitcode(status)}; see above.")
     return {
@@ -164,6 +162,10 @@ def main(arguments: list[str]) -> None:
         "--peer", type=Path, metavar="FILE", help="a peer's seconds and AP for each set, as JSON"
     )
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the run folders here")
+    parser.add_argument("--pictures", type=int, help="train on a random part of this many pictures")
+    parser.add_argument(
+        "--rerun", metavar="TIME", help="first train without 10 pictures, then go on with all for TIME"
+    )
     end = arguments.index("--") if "--" in arguments else len(arguments)
     options = parser.parse_args(arguments[:end])
     extra = (["--time", options.time] if options.time else []) + arguments[end + 1 :]
@@ -173,14 +175,22 @@ def main(arguments: list[str]) -> None:
         data, train_name, test_name = [*spec.split(":"), "", ""][:3]
         name, dataset = Path(data).resolve().name, read_dataset(data)
         training, test = split_in_two(dataset, train_name, test_name)
-        print(f"{name}: {len(training)} pictures to train on, {len(test)} to test", flush=True)
-        runs = []
+        count = min(options.pictures or len(training), len(training))
+        print(f"{name}: {count} pictures to train on, {len(test)} to test", flush=True)
+        runs, truth = [], as_coco(test, dataset.classes)
         for seed in range(options.seeds):
             with tempfile.TemporaryDirectory() as scratch:
-                labels = training_copy(training, dataset.classes, Path(scratch, "data"))
+                chosen = [training[at] for at in sorted(Random(seed).sample(range(len(training)), count))]
+                cache, given = Path(scratch, "cache"), ["--seed", str(seed), *extra]
+                if options.rerun:
+                    earlier = Path(scratch, "earlier")
+                    labels = training_copy(chosen[:-10], dataset.classes, Path(scratch, "fewer"))
+                    figures = train(labels, earlier, cache, given) | score(earlier, truth)
+                    print(describe(f"{name}, seed {seed}, 10 pictures fewer", figures, None), flush=True)
+                    given += ["--time", options.rerun, "--from", str(earlier)]
+                labels = training_copy(chosen, dataset.classes, Path(scratch, "data"))
                 run = (options.keep or Path(scratch)) / f"{name}-{seed}"
-                figures = train(labels, run, ["--seed", str(seed), *extra])
-                runs.append(figures | score(run, as_coco(test, dataset.classes)))
+                runs.append(train(labels, run, cache, given) | score(run, truth))
             print(describe(f"{name}, seed {seed}", runs[-1], peers.get(name)), flush=True)
         if len(runs) > 1:
             print(describe(f"{name}, median of {len(runs)}", medians(runs), peers.get(name)), flush=True)
