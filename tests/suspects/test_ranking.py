@@ -57,14 +57,14 @@ def test_a_crowd_explains_what_lies_in_it_and_is_not_judged():
 
 
 def test_a_part_of_a_labelled_object_comes_after_a_lone_one():
-    suspects = rank(picture([(CAT, HERE)], [(CAT, PART, 0.9), (CAT, THERE, 0.6)]))
+    suspects = rank(picture([(CAT, HERE)], [(CAT, PART, 0.9), (CAT, THERE, 0.7)]))
     assert [each.box for each in suspects] == [THERE, PART]
 
 
 def test_sure_heads_list_no_faint_detection():
-    faint = [(DOG, THERE, 0.2)]
+    faint = [(DOG, THERE, 0.45)]
     assert not rank(picture([(CAT, HERE)], [(CAT, HERE, 0.9), *faint]))
-    assert rank(picture([(CAT, HERE)], [(CAT, HERE, 0.3), *faint]))
+    assert rank(picture([(CAT, HERE)], [(CAT, HERE, 0.5), *faint]))
 
 
 def test_a_class_that_the_heads_never_learnt_is_not_blamed_but_a_stray_name_is():

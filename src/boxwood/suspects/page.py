@@ -71,8 +71,7 @@ def write_suspects(findings: SuspectFindings, dataset: Dataset, in_time: Callabl
 def _crops(sample: Sample, suspects: Sequence[Suspect]) -> dict[Suspect, Crop]:
     size = sample.width, sample.height
     views = [_view(np.array(suspect.box), size) for suspect in suspects]
-    closest = min(view.window[2] - view.window[0] for view in views)
-    image = open_image(sample.path, at_least=max(1, round(min(size) * SIDE / closest)))
+    image = open_image(sample.path, at_least=max(view.shorter_side(size) for view in views))
     crops = {}
     for suspect, view in zip(suspects, views, strict=True):
         labels = sample.truth.boxes[intersection(sample.truth.boxes, np.array([view.window]))[:, 0] > 0]

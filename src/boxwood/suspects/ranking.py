@@ -1,7 +1,7 @@
 """Where detections and labels disagree, likeliest mistake first. D detections and L labels on a picture."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +15,7 @@ from boxwood.detections import Detections
 Kind = Literal["missing", "wrong_class"]
 
 SAME_OBJECT = 0.5  # the IoU from which two boxes are of one object
+# Scores are squared first.
 FAINTEST = 0.02  # a detection below this score is no opinion
 LOWEST_LISTED = 0.1
 LISTED_SHARE = 0.5  # of the score that the heads typically give a label, where that is above LOWEST_LISTED
@@ -46,7 +47,7 @@ def rank(found: Mapping[Sample, Detections]) -> list[Suspect]:
     """From each picture's detections, by a head that did not learn it."""
     if not found:
         return []
-    found = {sample: each.above(FAINTEST) for sample, each in found.items()}
+    found = {sample: _squared(each).above(FAINTEST) for sample, each in found.items()}
     opinions = {sample: _opinions(sample.truth, each) for sample, each in found.items()}
     labels = np.concatenate([sample.truth.labels for sample in found])
     own = np.concatenate([each.own for each in opinions.values()])
@@ -63,6 +64,12 @@ def rank(found: Mapping[Sample, Detections]) -> list[Suspect]:
         suspects += _missing(sample, each, floor)
         suspects += _misnamed(sample, opinions[sample], known, floor)
     return sorted(suspects, key=lambda suspect: (-suspect.score, suspect.image, suspect.box))
+
+
+def _squared(found: Detections) -> Detections:
+    """`auto`'s scores are square roots, which flatten the gap between a likely class and an unlikely one."""
+    assert found.scores is not None
+    return replace(found, scores=found.scores**2)
 
 
 def _opinions(truth: Detections, found: Detections) -> _Opinions:
