@@ -23,8 +23,8 @@ def test_training_reads_the_labels_with_clean_pictures(predict, format):
     make("in/a/x.jpg", "in/b/x.jpg", "in/x.png")
     predict("in", "--out", "in/drawn")
     Path("in/clip.mp4").touch()
-    result = predict("in", "--labels", format.upper(), "--out", "out")
-    assert result.status == 0 and "leaving out 4 files" in result.err
+    result = predict("in", "in/drawn/x.png", "--labels", format.upper(), "--out", "out")
+    assert result.status == 0 and "leaving out 2 files" in result.err
     dataset = read_dataset("out")
     assert (dataset.format, dataset.problems, list(dataset.splits)) == (format, (), ["train"])
     assert sorted(path.read_bytes() for path in find_images(Path("out"))) == sorted(

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from inference.commands import TwoBoxes, make
@@ -73,6 +74,20 @@ def test_earlier_drawings_inside_a_source_are_not_inputs(predict):
     for sources in (["in"], ["in"], ["in/x.jpg", "in/y.png", "in/found"]):
         assert len(predict(*sources, "--out", "in/found", "--json").out.splitlines()) == 2
     assert widths("in/found") == {"x.jpg": 100, "y.png": 101}
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+def test_drawings_in_another_output_folder_are_not_counted_again(predict, monkeypatch, stopped):
+    make("in/deep/x.jpg")
+    with monkeypatch.context() as patch:
+        if stopped:
+            patch.setattr("boxwood.cli.predict.show", Mock(side_effect=KeyboardInterrupt))
+        predict("in", "--out", "in/first", "--json")
+    assert Path("in/first/deep/x.jpg").exists()
+    make("in/first/own.jpg")
+    for more in ([], ["--out", "second"]):
+        lines = predict("in", "--json", *more).out.splitlines()
+        assert [Path(json.loads(line)["image"]).name for line in lines] == ["x.jpg", "own.jpg"]
 
 
 @pytest.mark.parametrize("way", ["same folder", "linked folder", "linked input", "hard link", "bystander"])

@@ -4,6 +4,7 @@ import os
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from PIL import Image
@@ -15,6 +16,8 @@ from boxwood.files import written_whole
 from boxwood.images import IMAGE_SUFFIXES, SIGNATURE, is_drawing, suffix_of, visible_files
 from boxwood.inference.video import is_drawn_video
 
+# Marks an output folder. It holds the tables' digests, which tell them from files that a person edited.
+RECEIPT_NAME = ".boxwood-tables"
 DRAWING_SUFFIXES = (".jpg", ".jpeg", ".png")
 VIDEO_SUFFIXES = frozenset(
     f".{name}"
@@ -80,6 +83,14 @@ def save_drawing(image: Image.Image, path: Path) -> None:
 
 def _find_sources(sources: Sequence[Path], out: Path | None) -> dict[Path, Path]:
     """Each file once, with the folder that it was found through."""
+
+    @cache
+    def may_hold_drawings(folder: Path) -> bool:
+        """Opening every file to ask would hold up a large folder."""
+        return bool(out and lies_in(folder, out)) or any(
+            os.path.lexists(each / RECEIPT_NAME) for each in (folder, *folder.parents)
+        )
+
     found: dict[Path, tuple[Path, Path]] = {}
     for source in sources:
         if not os.path.exists(source):  # noqa: PTH110 (Path.exists raises on a name that is too long)
@@ -88,13 +99,12 @@ def _find_sources(sources: Sequence[Path], out: Path | None) -> dict[Path, Path]
         if source.is_dir():
             home = source
             files = sorted(Path(file) for file in visible_files(str(source)) if suffix_of(file) in _SOUGHT)
-            if out and lies_in(out, source):
-                files = [file for file in files if not (lies_in(file.parent, out) and _is_ours(file))]
+            files = [file for file in files if not (may_hold_drawings(file.parent) and _is_ours(file))]
         for file in files:
             found.setdefault(file.absolute(), (file, home))
     if not found:
         raise BoxwoodError(
-            f"There are no pictures or videos in {', '.join(map(str, sources))}. "
+            f"There are no pictures or videos in {', '.join(map(str, sources))}, Boxwood's drawings aside. "
             "Give files such as JPEG, PNG or MP4, or a folder that holds some."
         )
     return dict(found.values())

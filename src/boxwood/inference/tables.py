@@ -12,16 +12,14 @@ import numpy as np
 from boxwood.data.formats.table import escaped
 from boxwood.errors import BoxwoodError
 from boxwood.files import written_whole
-from boxwood.inference.outputs import Job
+from boxwood.inference.outputs import RECEIPT_NAME, Job
 from boxwood.inference.predictions import Prediction
 
 LINES_NAME, COUNTS_NAME = "detections.jsonl", "counts.csv"
-# The tables' digests, by which a later run tells them from files that a person wrote or edited.
-_RECEIPT_NAME = ".boxwood-tables"
 
 
 def _check_replaceable(out: Path) -> None:
-    receipt = out / _RECEIPT_NAME
+    receipt = out / RECEIPT_NAME
     ours = receipt.read_bytes().split() if os.path.isfile(receipt) else []  # noqa: PTH113
     for table in (out / LINES_NAME, out / COUNTS_NAME):
         if os.path.lexists(table) and not (table.is_file() and _digest(table) in ours):
@@ -47,6 +45,7 @@ def table_writer(
         lines_path.open("w", encoding="ascii") as lines,
         counts_path.open("w", encoding=encoding, errors="backslashreplace", newline="") as counts,
     ):
+        (out / RECEIPT_NAME).touch()  # now, since a run that is stopped leaves drawings too
         rows = csv.writer(counts)
         rows.writerow(
             [*places, *(f"{name} (class)" if name in places else escaped(name) for name in classes)]
@@ -58,7 +57,7 @@ def table_writer(
             rows.writerow([*place, *np.bincount(prediction.found.labels, minlength=len(classes)).tolist()])
 
         yield add
-    with written_whole(out / _RECEIPT_NAME) as receipt:
+    with written_whole(out / RECEIPT_NAME) as receipt:
         receipt.write_bytes(b"\n".join(_digest(out / name) for name in (LINES_NAME, COUNTS_NAME)))
 
 
