@@ -14,6 +14,7 @@ from boxwood.images import open_image
 class TwoBoxes:
     classes = ("cat", "dog")
     threshold = 0.5
+    path = Path("run/model.safetensors")
 
     def predict(self, source, threshold=None, *, tile=None):
         open_image(source)

@@ -108,6 +108,17 @@ def test_no_picture_of_the_users_is_replaced(predict, way):
     assert {path.name: path.read_bytes() for path in Path("own").iterdir()} == {"x.jpg": before}
 
 
+@pytest.mark.parametrize("labels", [[], ["--labels", "voc"]])
+def test_nothing_is_written_into_the_data_set_that_the_model_learnt(predict, labels):
+    make("cells/train/a.jpg", "x.jpg")
+    Path("run").mkdir()
+    data = {"path": str(Path("cells").absolute()), "format": None, "classes": None}
+    Path("run/metrics.json").write_text(json.dumps({"data": data}))
+    assert "inside the data set" in predict("x.jpg", "--out", "cells/train/found", *labels).err
+    assert not Path("cells/train/found").exists()
+    assert predict("cells", "--out", "run/found", *labels).status == 0
+
+
 def test_a_drawing_given_as_input_is_not_replaced(predict):
     make("x.jpg")
     predict("x.jpg", "--out", "out")

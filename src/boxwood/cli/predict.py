@@ -60,6 +60,10 @@ def predict(
 
         jobs = plan_labelling(sources, out, labels := labels.lower())
     detector = load(model, device=device)
+    if out:
+        from boxwood.training.own_data import refuse_inside_own_data
+
+        refuse_inside_own_data(out, detector.path)
     writer: Writer | None = None
     if out and labels:
         writer = label_writer(out, detector.classes, labels)

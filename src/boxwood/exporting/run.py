@@ -10,11 +10,12 @@ from boxwood.data.reading import read_dataset
 from boxwood.errors import BoxwoodError
 from boxwood.exporting.check import check_same_boxes
 from boxwood.exporting.outcome import Export
-from boxwood.exporting.pictures import data_of_run, some_of
+from boxwood.exporting.pictures import some_of
 from boxwood.exporting.tuning import write_int8
 from boxwood.files import written_whole
 from boxwood.inference.detector import Detector
 from boxwood.inference.model_file import as_onnx, is_onnx, read_model
+from boxwood.training.own_data import data_of_run
 from boxwood.training.request import DataChoice
 
 CHECKED_PICTURES = 5
