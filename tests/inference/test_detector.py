@@ -14,6 +14,7 @@ import msgspec
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import boxwood
 from boxwood import BoxwoodError
@@ -78,6 +79,26 @@ def test_frames_come_in_order_from_an_endless_camera_that_reuses_its_array():
 
     results = boxwood.load(TINY).predict_frames(camera(), threshold=0)
     assert [level_of(found) for found in itertools.islice(results, 100)] == list(range(100))
+
+
+def test_every_frame_before_a_fault_gets_its_result():
+    def cut_short():
+        yield from map(red, range(5))
+        raise BoxwoodError("cut short")
+
+    levels = []
+    with pytest.raises(BoxwoodError, match="cut short"):
+        for found in boxwood.load(TINY).predict_frames(cut_short(), threshold=0):
+            levels.append(level_of(found))
+    assert levels == [0, 1, 2, 3, 4]
+
+
+def test_one_file_or_picture_is_not_taken_for_frames():
+    detector = boxwood.load(TINY)
+    for one in "clip.mp4", Path("clip.mp4"), red(9), Image.fromarray(red(9)):
+        with pytest.raises(BoxwoodError, match="read_video"):
+            detector.predict_frames(one)
+    assert list(map(level_of, detector.predict_frames(np.stack([red(7), red(9)]), 0))) == [7, 9]
 
 
 def test_many_threads_each_get_their_own_answer(monkeypatch):

@@ -82,9 +82,22 @@ class Detector:
         """`predict` for each of any number of pictures, in order, a few at a time on all cores."""
         check_threshold(threshold)
         self.tile_size(tile)
-        # A camera may fill one array again and again, and a GIF's frames are all one PIL image.
-        own = (frame if isinstance(frame, str | PathLike) else open_image(frame) for frame in frames)
-        return ordered_map(lambda frame: self.predict(frame, threshold, tile=tile), own)
+        # A path would be taken letter by letter, and an array row by row.
+        if isinstance(frames, str | PathLike | Image.Image) or getattr(frames, "shape", ())[2:] in (
+            (3,),
+            (4,),
+        ):
+            raise BoxwoodError(
+                "predict_frames takes many pictures, and was given one file or picture. "
+                "Give a list, or boxwood.read_video(path) for a video; for one picture, call predict."
+            )
+
+        def predict(frame: ImageSource | BoxwoodError) -> Detections:
+            if isinstance(frame, BoxwoodError):
+                raise frame
+            return self.predict(frame, threshold, tile=tile)
+
+        return ordered_map(predict, _own_copies(frames))
 
     def network_inputs(self, picture: Path) -> Iterator[Weights]:
         """What `predict` gives the network, for each view of a picture."""
@@ -123,6 +136,15 @@ class Detector:
 
     def __repr__(self) -> str:
         return f"Detector({str(self.path)!r}, classes={list(self.classes)}, threshold={self.threshold})"
+
+
+def _own_copies(frames: Iterable[ImageSource]) -> Iterator[ImageSource | BoxwoodError]:
+    """A camera may fill one array again and again, and a GIF's frames are all one PIL image."""
+    try:
+        for frame in frames:
+            yield frame if isinstance(frame, str | PathLike) else open_image(frame)
+    except BoxwoodError as error:  # raised here, it would take the frames still in work with it
+        yield error
 
 
 def _inputs(image: Image.Image, size: tuple[int, int], view: View, regions: Floats | None) -> Weights | None:
