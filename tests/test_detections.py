@@ -21,6 +21,11 @@ def test_a_table_has_a_row_for_each_box():
     assert list(pandas.DataFrame(Detections.empty(("cat",)).to_table())) == list(first)
 
 
+def test_an_index_or_a_loop_gives_one_box_at_a_time():
+    assert [(len(each), *each.names) for each in FOUND] == [(1, "dog"), (1, "cat")]
+    assert FOUND[-1].boxes.tolist() == FOUND[FOUND.scores.argmin()].boxes.tolist() == [[1, 2, 3, 4]]
+
+
 def test_supervision_gets_boxes_scores_and_names(monkeypatch):
     theirs = FOUND.to_supervision()
     assert theirs.area.tolist() == [900, 4]

@@ -47,8 +47,9 @@ class Detections:
     def __len__(self) -> int:
         return len(self.boxes)
 
-    def __getitem__(self, rows: slice | Sequence[int] | NDArray[Any]) -> Detections:
-        """The boxes that a slice, a mask or a list of indices picks."""
+    def __getitem__(self, rows: int | slice | Sequence[int] | NDArray[Any]) -> Detections:
+        """The boxes that an index, a slice, a mask or a list of indices picks."""
+        rows = [rows] if isinstance(rows, int | np.integer) else rows
         columns = {name: getattr(self, name) for name in _PER_BOX}
         return replace(self, **{name: values[rows] for name, values in columns.items() if values is not None})
 
