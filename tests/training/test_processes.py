@@ -53,7 +53,8 @@ def test_two_processes_learn_and_score_as_one_does(runs, recipe):
         alone["validation"]["scores"]["ap"], abs=1e-3
     )
     for (name, weight), other in zip(weights_in(one).items(), weights_in(two).values(), strict=True):
-        assert np.abs(weight - other.astype(float)).mean() <= 1e-4 * (1 + np.abs(weight).mean()), name
+        # The median, since rounding can switch one ReLU, and so move a whole channel.
+        assert np.median(np.abs(weight - other.astype(float)) / (1 + np.abs(weight))) < 3e-5, name
 
 
 def test_they_share_the_features_and_one_writes(runs):

@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 from boxwood.errors import BoxwoodError
-from boxwood.files import written_whole
-from boxwood.inference.model_file import MODEL_NAME, read_model, write_model
+from boxwood.inference.model_file import MODEL_NAME, write_model
 from boxwood.machine import leads
 from boxwood.models import team
 from boxwood.progress import say
@@ -55,13 +54,8 @@ class Keeper:
         out: Path,
         meter: Meter,
     ) -> None:
-        self.assembly, self.learner, self.position, self.out, self.meter = (
-            assembly,
-            learner,
-            position,
-            out,
-            meter,
-        )
+        self.assembly, self.learner, self.position = assembly, learner, position
+        self.out, self.meter = out, meter
         self.learnt, self.threshold = set(origin.learnt), origin.threshold
         self._saved_at = meter.clock.spent()
         learner.losses = position.losses
@@ -93,10 +87,8 @@ class Keeper:
             for key, tensor in self.learner.optimizer.state.get(weight, {}).items():
                 state[f"resume.optimizer.{index}.{key}"] = tensor
         arrays = {key: tensor.cpu().contiguous().numpy() for key, tensor in state.items()}
-        with written_whole(self.out / CHECKPOINT_NAME) as scratch:
-            self.assembly.save(scratch, self.threshold, frozenset(self.learnt))
-            model = read_model(scratch)
-            write_model(replace(model, weights=model.weights | arrays), scratch)
+        model = self.assembly.model(self.threshold, frozenset(self.learnt))
+        write_model(replace(model, weights=model.weights | arrays), self.out / CHECKPOINT_NAME)
 
     def leave_model(self) -> Path | None:
         """Save the model as it is where the run's would go, unless a finished run's is there."""

@@ -67,8 +67,9 @@ def start(
             )
         out = Path(_from_leader(str(out), str))
         say("\n".join(summary(dataset)))
-        opening = "Resuming" if earlier else f"Nothing in {out} to resume. Starting" if resume else "Starting"
-        say(opening + (f", {duration(clock.left())} left." if clock.timed else "."))
+        if resume and not earlier:
+            say(f"There is nothing in {out} to resume.")
+        say("Starting" + (f", {duration(clock.left())} left." if clock.timed and not earlier else "."))
         meter = Meter(clock, stack.enter_context(progress_bar()))
         split, contents, origin = _look_while_importing(request, dataset, meter, stack)
         terms = terms or Terms(request=request, data=choice, contents=contents)

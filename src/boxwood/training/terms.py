@@ -74,7 +74,7 @@ class Earlier(msgspec.Struct, frozen=True):
         self._refuse_changes(request, first, _OPTIONS)
         self._refuse_changes(data, terms.data, {"format": "--format", "classes": "--classes"})
         files = {**first.backbone_files, **request.backbone_files}
-        first = replace(first, device=request.device, backbone_files=files)
+        first = replace(first, device=request.device or first.device, backbone_files=files)
         terms = replace(terms, request=first, data=replace(terms.data, path=data.path))
         if not self.finished:
             self._refuse_changes(request, first, _LENGTHS, "Let it finish, and then extend it.")
