@@ -104,6 +104,28 @@ def test_pycocotools_reads_what_is_written(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("to", "picture", "names", "file", "listed"),
+    [
+        ("voc", "a", ["dog", "big cat"], "labelmap.txt", "dog:::\nbig cat:::\n"),
+        ("voc", "a", ["dog", "cat: big"], "labelmap.txt", None),
+        ("yolo", "a", ["dog", "big cat"], "labels/val/classes.txt", "dog\nbig cat\n"),
+        ("yolo", "a", ["0 stars", "1 star"], "labels/val/classes.txt", None),
+        ("yolo", "Classes", ["dog", "cat"], "labels/val/classes.txt", None),
+    ],
+)
+def test_labelling_tools_get_their_list_of_classes(tmp_path, to, picture, names, file, listed):
+    labels = coco({f"{picture}.jpg": [(names[1], *CAT[1:])]}, {names[0]: 1, names[1]: 2})
+    data, out = make(tmp_path / "in", {f"{picture}.jpg": None, "val.json": labels}), tmp_path / "out"
+    notes = boxwood.convert(data, out, to=to).notes
+    if listed:
+        assert (out / file).read_text() == listed
+    else:
+        assert any(f"no {Path(file).name}" in note for note in notes)
+    written = read_dataset(out)
+    assert (written.samples[0].truth.names.tolist(), written.problems) == ([names[1]], ())
+
+
 def test_names_stay_text_in_a_spreadsheet(tmp_path):
     make(tmp_path / "in", {"@a.jpg": None, "@a.xml": voc(("=SUM(A1)", *CAT[1:]))})
     boxwood.convert(tmp_path / "in", tmp_path / "out", to="csv")

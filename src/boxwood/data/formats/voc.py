@@ -91,7 +91,12 @@ def write(dataset: Dataset, out: Path) -> list[str]:
         write_text(
             out / "ImageSets/Main" / f"{name}.txt", "".join(f"{sample.path.stem}\n" for sample in split)
         )
+    # Datumaro, which CVAT imports with, otherwise knows only VOC's own 20 classes. The format has no escapes.
+    listable = not any(":" in name or name.startswith("#") for name in dataset.classes)
+    if listable:
+        write_text(out / "labelmap.txt", "".join(f"{name}:::\n" for name in dataset.classes))
     return [
+        *([] if listable else ["there is no labelmap.txt, as a class name has a colon or starts with #"]),
         *([f"boxes are rounded to whole pixels ({rounded:,})"] if rounded else []),
         *lost(dataset, "crowd", "iscrowd boxes become difficult ones"),
         *lost(dataset, "areas", "mask areas are left out"),

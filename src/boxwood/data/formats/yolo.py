@@ -7,7 +7,7 @@ from pathlib import Path
 from boxwood.data.dataset import Dataset
 from boxwood.data.folder import Folder, Unreadable, parent_of, without_suffix
 from boxwood.data.formats.common import lost, rows_of, write_text
-from boxwood.data.formats.yolo_settings import SUFFIXES, Settings, is_name_list, read_settings
+from boxwood.data.formats.yolo_settings import SUFFIXES, Settings, is_name_list, listed_names, read_settings
 from boxwood.data.labels import Entry, Labels, Units, around, tidy
 from boxwood.data.problems import Kind
 from boxwood.data.roles import role_of
@@ -162,6 +162,7 @@ def write(dataset: Dataset, out: Path) -> list[str]:
     settings |= {"nc": len(dataset.classes), "names": list(dataset.classes)}
     write_text(out / "data.yaml", yaml.safe_dump(settings, allow_unicode=True, sort_keys=False))
     return [
+        *_write_name_lists(dataset, out),
         *lost(dataset, "difficult", "difficult boxes become ordinary ones"),
         *lost(dataset, "crowd", "iscrowd boxes become ordinary ones"),
         *lost(dataset, "areas", "mask areas are left out"),
@@ -171,3 +172,15 @@ def write(dataset: Dataset, out: Path) -> list[str]:
             else []
         ),
     ]
+
+
+def _write_name_lists(dataset: Dataset, out: Path) -> list[str]:
+    """LabelImg looks for classes.txt beside each label file."""
+    names = "".join(f"{name}\n" for name in dataset.classes)
+    if any(sample.path.stem.lower() == "classes" for sample in dataset.samples):
+        return ["there is no classes.txt, as a picture's label file has that name"]
+    if listed_names(names) != dict(enumerate(dataset.classes)):
+        return ["there is no classes.txt, as the class names would be read as a numbered list"]
+    for folder in {sample.path.parent for sample in dataset.samples}:
+        write_text(out / "labels" / folder.relative_to(out / "images") / "classes.txt", names)
+    return []

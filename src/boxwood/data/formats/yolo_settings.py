@@ -54,7 +54,7 @@ def read_settings(folder: Folder, labels: Labels) -> dict[str, Settings]:
             continue
         with whole_file(file, "YOLO's settings"):
             if is_name_list(file):
-                found[parent_of(file)] = Settings(_listed_names(file))
+                found[parent_of(file)] = Settings(listed_names(read_text(file, MAX_SETTINGS_MB)))
                 continue
             content = _darknet(file) if suffix_of(file) == ".data" else _yaml(file)
             if "names" in content and suffix_of(file) != ".data":
@@ -64,8 +64,8 @@ def read_settings(folder: Folder, labels: Labels) -> dict[str, Settings]:
     return found
 
 
-def _listed_names(file: str) -> dict[int, str]:
-    rows = [row for row in read_text(file, MAX_SETTINGS_MB).splitlines() if row.strip()]
+def listed_names(text: str) -> dict[int, str]:
+    rows = [row for row in text.splitlines() if row.strip()]
     numbered = [re.fullmatch(r"\s*(\d{1,9})[\s:,]+(\S.*)", row) for row in rows]
     if all(match and int(match[1]) == at for at, match in enumerate(numbered)):
         rows = [match[2] for match in numbered if match]
