@@ -22,7 +22,7 @@ from boxwood import BoxwoodError
 from boxwood.data.dataset import Sample
 from boxwood.exporting import run, tuning
 from boxwood.images import find_images
-from boxwood.inference.model_file import as_onnx, read_model
+from boxwood.inference.model_file import as_onnx, read_model, write_model
 from boxwood.views import ShortSide
 
 ROOT = Path(__file__).parents[2]
@@ -52,6 +52,14 @@ def exported(source, tmp_path_factory):
 
 def python(code, *arguments):
     return subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True)
+
+
+def run_example(model, picture, monkeypatch, capsys):
+    [example] = re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL)
+    assert "boxwood" not in example
+    monkeypatch.setattr(sys, "argv", ["detect.py", str(model), str(picture)])
+    exec(example, {})
+    return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
 
 
 def test_an_export_scores_as_its_source(source, exported, shapes):
@@ -180,14 +188,26 @@ def test_the_guides_example_gives_boxwoods_boxes(exported, shapes, tmp_path, cas
     description = msgspec.structs.replace(model.description, preprocessing=rule, threshold=0.002)
     file.write_bytes(as_onnx(replace(model, description=description)))
 
-    [example] = re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL)
-    assert "boxwood" not in example
-    monkeypatch.setattr(sys, "argv", ["detect.py", str(file), str(picture)])
-    exec(example, {})
-    printed = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    printed = run_example(file, picture, monkeypatch, capsys)
     expected = boxwood.load(file).predict(picture)
     assert [each["label"] for each in printed] == expected.names.tolist() != []
     np.testing.assert_allclose([each["box"] for each in printed], expected.boxes, atol=0.01)
+
+
+def test_an_export_keeps_its_tiles_and_the_guides_example_does_not_ignore_them(tmp_path, monkeypatch, capsys):
+    model, tiled, picture = read_model(TINY), tmp_path / "tiled.safetensors", tmp_path / "picture.png"
+    write_model(
+        replace(model, description=msgspec.structs.replace(model.description, tile=(256, 128))), tiled
+    )
+    exported = boxwood.load(boxwood.export(tiled, tmp_path / "tiled.onnx").path)
+    Image.new("RGB", (256, 128), "red").save(picture)
+    assert len(run_example(exported.path, picture, monkeypatch, capsys)) == len(exported.predict(picture)) > 0
+
+    Image.new("RGB", (600, 128), "red").save(picture)
+    np.testing.assert_array_equal(exported.predict(picture).boxes, boxwood.load(tiled).predict(picture).boxes)
+    assert len(exported.predict(picture)) > len(exported.predict(picture, tile=0))
+    with pytest.raises(SystemExit, match="cut into tiles"):
+        run_example(exported.path, picture, monkeypatch, capsys)
 
 
 def test_the_guides_install_without_torch_is_enough(shapes, tmp_path):
