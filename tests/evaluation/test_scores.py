@@ -176,12 +176,29 @@ def test_too_little_to_choose_by_gives_the_default_threshold():
     assert best_threshold([boxes_of(row_of(20))], [boxes_of(row_of(1, 30), [0.9])]) == DEFAULT_THRESHOLD
 
 
-@given(st.lists(st.integers(1, 50), min_size=30, max_size=30))
+@pytest.mark.parametrize(
+    ("objects", "right", "wrong"),
+    [
+        (10, [0.02] * 10, []),  # only the faintest boxes
+        (10, [0.06] * 3, [0.1] * 9),  # a few found
+        (40, [0.06] * 12, [0.1] * 200),  # enough found, among far more false alarms
+    ],
+)
+def test_a_barely_trained_model_gets_the_default_threshold(objects, right, wrong):
+    found = boxes_of(row_of(len(right)) + row_of(len(wrong), 100), right + wrong)
+    assert best_threshold([boxes_of(row_of(objects))], [found]) == DEFAULT_THRESHOLD
+
+
+def test_a_chosen_threshold_is_never_among_the_faintest_scores():
+    assert 0.05 <= best_threshold([boxes_of(row_of(10))], [boxes_of(row_of(10), [0.06] * 10)]) <= 0.06
+
+
+@given(st.lists(st.integers(3, 50), min_size=60, max_size=60))
 def test_no_threshold_has_a_clearly_better_f1(steps):
-    scores = np.array(steps) / 50  # the first 15 are right
+    scores = np.array(steps) / 50  # the first 30 are right
 
     def f1(threshold):
-        return 2 * (scores[:15] >= threshold).sum() / ((scores >= threshold).sum() + 20)
+        return 2 * (scores[:30] >= threshold).sum() / ((scores >= threshold).sum() + 40)
 
-    chosen = best_threshold([boxes_of(row_of(20, -5))], [boxes_of(row_of(30), scores)])
+    chosen = best_threshold([boxes_of(row_of(40, -10))], [boxes_of(row_of(60), scores)])
     assert f1(chosen) >= 0.99 * max(map(f1, scores))

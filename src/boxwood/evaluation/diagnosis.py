@@ -19,6 +19,7 @@ from boxwood.evaluation.scores import SIZES, Scores, score_comparison
 @dataclass(frozen=True)
 class Diagnosis:
     samples: Sequence[Sample]
+    found: Sequence[Detections]
     scores: Scores
     intervals: Intervals
     mistakes: Mistakes
@@ -60,7 +61,7 @@ def diagnose(
     scores, mistakes = score_comparison(comparison, protocol, by_size=True), Mistakes(comparison)
     counts = mistakes.tally(np.array([threshold]))[..., 0]
     return Diagnosis(
-        samples, scores, intervals(comparison, scores), mistakes, mistakes.costs(), threshold, counts
+        samples, found, scores, intervals(comparison, scores), mistakes, mistakes.costs(), threshold, counts
     )
 
 

@@ -1,13 +1,13 @@
 """What a reader must know about how a report's figures came about."""
 
-import numpy as np
+import math
 
 from boxwood.data.roles import role_of
 from boxwood.evaluation.diagnosis import Diagnosis
 from boxwood.evaluation.intervals import FEWEST_PICTURES
-from boxwood.evaluation.threshold import FEWEST_OBJECTS, can_choose
+from boxwood.evaluation.threshold import FEWEST_FOUND, LOWEST_F1, best_threshold
 from boxwood.report.subject import Subject
-from boxwood.report.wording import counted
+from boxwood.report.wording import counted, percent
 
 FEW_PICTURES = 30
 
@@ -53,12 +53,13 @@ def _of_threshold(subject: Subject, diagnosis: Diagnosis) -> str:
     if subject.model and not subject.training:
         doubt = " It may have been chosen on these very pictures." if role_of(subject.split) == "val" else ""
         return f"{threshold} is the one saved with the model.{doubt}"
-    mistakes, difficult = diagnosis.mistakes, diagnosis.mistakes.comparison.truth.difficult
-    assert difficult is not None
-    found = np.isfinite(mistakes.found_until[mistakes.counted & ~difficult])  # as `best_threshold` counts
-    if can_choose(len(found), found):
+    truths = [sample.truth for sample in diagnosis.samples]
+    if not math.isnan(best_threshold(truths, diagnosis.found, default=math.nan)):
         return (
             f"{threshold} was chosen on these same pictures for the best F1, so precision and recall may be "
             "a little lower on new ones. AP does not depend on it."
         )
-    return f"{threshold} is a default: choosing one takes {FEWEST_OBJECTS} objects, and some of them found."
+    return (
+        f"{threshold} is a default, or else the earlier model's: choosing one takes {FEWEST_FOUND} objects "
+        f"found, at an F1 of {percent(LOWEST_F1)} or more."
+    )
