@@ -206,6 +206,12 @@ def test_out_spares_the_data_set_and_a_runs_own_metrics(shapes, perfect, scored,
         scored(perfect, out=tmp_path)
 
 
+def test_the_pages_commands_read_the_data_as_evaluate_did(perfect, scored, tmp_path):
+    perfect["annotations"] += [each | {"bbox": [0, 0, 2, 2], "score": 1} for each in perfect["annotations"]]
+    scored(perfect, format="coco", classes=["circle"], out=tmp_path)
+    assert "--format coco --classes circle --suspects" in (tmp_path / "report.html").read_text("utf-8")
+
+
 def test_out_replaces_its_own_page_and_no_other(perfect, scored, tmp_path):
     for _ in range(2):
         scored(perfect, out=tmp_path / "out")

@@ -1,7 +1,9 @@
 import json
 import re
+import shlex
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,9 +12,10 @@ from evaluation.scenes import boxes_of, row_of, samples_of, scene, simulate
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from boxwood.cli.options import parse_settings
 from boxwood.evaluation.diagnosis import diagnose
 from boxwood.evaluation.mistakes import Kind
-from boxwood.report import gallery
+from boxwood.report import gallery, wording
 from boxwood.report.advice import next_steps
 from boxwood.report.page import write_report
 from boxwood.report.subject import Subject, Training
@@ -107,6 +110,25 @@ def test_a_run_that_was_cut_short_is_told_to_train_longer_first():
     first, *_ = steps_for(boxes_of(row_of(4)), boxes_of([], []), hurried)
     assert first.figure == "30 of 90"
     assert re.fullmatch(r"""boxwood train ['"]my pets['"] --time 4m""", first.command)
+
+
+def test_commands_repeat_the_users_options():
+    settings = {"backbone": "resnet18", "frozen": True, "drops": [0.75], "views": None}
+    options = wording.option_words({"--model": "ssd300", "--train-split": None}, settings)
+    reading = wording.reading_options("voc", {"cat": "my pet", "dog": "dog"})
+    subject = replace(SUBJECT, reading=reading, training=replace(RUN, pictures=30, options=options))
+    steps = steps_for(boxes_of(row_of(2), None, [0, 1]), boxes_of(row_of(2), [0.9] * 2, [1, 0]), subject)
+    train, check = (shlex.split(step.command)[1:] for step in steps[:2])
+    data = ["my pets", "--format", "voc", "--classes", "cat=my pet,dog"]
+    assert check == ["check", *data, "--suspects"]
+    assert train[:9] == ["train", *data, "--model", "ssd300", "--set"]
+    assert parse_settings(train[9:-2:2]) == settings
+
+
+def test_a_command_for_windows_quotes_what_its_shell_would_act_on(monkeypatch):
+    monkeypatch.setattr(wording, "os", SimpleNamespace(name="nt"))
+    command = wording.command_line("check", "R&D\\", "my pets", r"C:\pets", "--classes", "cat,dog")
+    assert command == r'boxwood check "R&D\\" "my pets" C:\pets --classes "cat,dog"'
 
 
 def test_a_perfect_detector_is_told_of_no_mistake():

@@ -7,11 +7,12 @@ from statistics import fmean
 
 import numpy as np
 
+from boxwood.data.checks import counted
 from boxwood.evaluation.diagnosis import Diagnosis
 from boxwood.evaluation.mistakes import Kind
 from boxwood.report.subject import Subject
 from boxwood.report.sweep import Sweep
-from boxwood.report.wording import command_line, counted, percent, points
+from boxwood.report.wording import command_line, percent, points
 
 STEPS = 3
 FEW_EPOCHS = 10
@@ -60,7 +61,7 @@ def _fair_test(subject: Subject, diagnosis: Diagnosis) -> Iterator[Step]:
         f"{seen:,} of {pictures:,}",
         "pictures have a near-copy in training" if leaks > subject.learnt else "pictures were learnt",
         "Keep each picture's copies, and each video's frames, in one split, and keep that out of training.",
-        command_line("check", subject.data) if leaks else "",
+        command_line("check", subject.data, *subject.reading) if leaks else "",
     )
 
 
@@ -75,7 +76,9 @@ def _more_time(subject: Subject) -> Iterator[Step]:
         return
     minutes = max(2, math.ceil(4 * sum(training.seconds.values()) / 60))
     text = "The run was too short to show what this data can teach. Do this before you change any labels."
-    command = command_line("train", subject.data, "--time", f"{minutes}m")
+    command = command_line(
+        "train", subject.data, *subject.reading, *training.options, "--time", f"{minutes}m"
+    )
     yield Step(math.inf, "Train for longer", figure, caption, text, command)
 
 
@@ -85,7 +88,7 @@ def _mistakes(subject: Subject, diagnosis: Diagnosis) -> Iterator[Step]:
         text = f"{_commonest(kind, diagnosis)} {cure}".strip()
         return Step(cost, title, points(cost), f"points of AP50 go to {cause}", text, command, shown)
 
-    suspects = command_line("check", subject.data, "--suspects")
+    suspects = command_line("check", subject.data, *subject.reading, "--suspects")
     yield step(
         Kind.MISSED,
         "Label more of what it misses",

@@ -2,12 +2,13 @@
 
 import math
 
+from boxwood.data.checks import counted
 from boxwood.data.roles import role_of
 from boxwood.evaluation.diagnosis import Diagnosis
 from boxwood.evaluation.intervals import FEWEST_PICTURES
 from boxwood.evaluation.threshold import FEWEST_FOUND, LOWEST_F1, best_threshold
 from boxwood.report.subject import Subject
-from boxwood.report.wording import counted, percent
+from boxwood.report.wording import percent
 
 FEW_PICTURES = 30
 
@@ -44,7 +45,7 @@ def notes(subject: Subject, diagnosis: Diagnosis) -> list[str]:
             )
     said.append(_of_threshold(subject, diagnosis))
     if absent := sum(not each.objects for each in scores.per_class.values()):
-        said.append(f"The score leaves out {counted(absent, 'class', 'classes')} with no object here.")
+        said.append(f"The score leaves out {counted(absent, 'class', 'es')} with no object here.")
     return said
 
 

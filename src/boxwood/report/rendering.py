@@ -10,9 +10,10 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 
+from boxwood.data.checks import counted
 from boxwood.files import written_whole
 from boxwood.progress import duration
-from boxwood.report.wording import counted, percent, points
+from boxwood.report.wording import percent, points
 
 TEMPLATES = Path(__file__).with_name("templates")
 SIGNATURE = b'<meta name="generator" content="Boxwood">'

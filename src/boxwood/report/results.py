@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,6 +38,7 @@ def write_results(
     data: Path,
     trial: Trial,
     *,
+    reading: Sequence[str],
     protocol: str,
     iou: float | None,
     started: float,
@@ -54,8 +56,14 @@ def write_results(
         scratch.write_text(
             json.dumps(scores.to_dict() | diagnosis.to_dict(), indent=2) + "\n", encoding="utf-8"
         )
-    seconds = time.monotonic() - started
-    subject = replace(subject, split=trial.split, leaking=trial.leaking, learnt=trial.learnt, seconds=seconds)
+    subject = replace(
+        subject,
+        reading=reading,
+        split=trial.split,
+        leaking=trial.leaking,
+        learnt=trial.learnt,
+        seconds=time.monotonic() - started,
+    )
     write_report(out / REPORT_NAME, subject, diagnosis)
     say(f"The report is {out / REPORT_NAME}.")
     return scores

@@ -17,11 +17,13 @@ class Training:
     seconds: Mapping[str, float]  # by stage
     learnt_afterwards: bool  # the scored pictures were held out of training until they had been scored
     validation_pictures: int  # of which a short run scores only some
+    options: Sequence[str] = ()  # what `train` was given, but for its length and `Subject.reading`
 
 
 @dataclass(frozen=True, kw_only=True)
 class Subject:
     data: Path  # as the user gave it
+    reading: Sequence[str] = ()  # the options that it was read with
     model: str | None  # the path of a run or a model; None for a file of detections
     threshold: float
     recipe: str | None = None
