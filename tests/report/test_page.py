@@ -77,6 +77,7 @@ def test_the_page_says_what_was_scored(written):
     held_out = replace(SUBJECT, training=replace(RUN, learnt_afterwards=True), leaking={"absent/1.jpg", "x"})
     page = written(diagnosed(*simulate(0, 8)), held_out)
     for words in (
+        "kept for validation,",
         "Only 8 pictures",
         "Of 9 validation",
         "then learnt too",
@@ -110,6 +111,15 @@ def test_a_run_that_was_cut_short_is_told_to_train_longer_first():
     first, *_ = steps_for(boxes_of(row_of(4)), boxes_of([], []), hurried)
     assert first.figure == "30 of 90"
     assert re.fullmatch(r"""boxwood train ['"]my pets['"] --time 4m""", first.command)
+
+
+@pytest.mark.parametrize(
+    ("epochs", "found", "place"), [(2, 20, 0), (8, 20, None), (8, 10, 1), (40, 10, None)]
+)
+def test_an_ordinary_run_is_told_to_train_longer_only_as_far_as_its_score_is_low(epochs, found, place):
+    subject = replace(SUBJECT, training=replace(RUN, epochs=epochs))
+    steps = steps_for(boxes_of(row_of(20)), boxes_of(row_of(found), [0.9] * found), subject)
+    assert next((at for at, step in enumerate(steps) if step.title == "Train for longer"), None) == place
 
 
 def test_commands_repeat_the_users_options():

@@ -15,13 +15,14 @@ from boxwood.report.sweep import Sweep
 from boxwood.report.wording import command_line, percent, points
 
 STEPS = 3
-FEW_EPOCHS = 10
+TOO_FEW_EPOCHS, MANY_EPOCHS = 3, 20
 FEWEST_TO_COMPARE = 10  # objects of one size
 FEWEST_TO_NAME = 5  # mistakes of one class
 # Steps rank by the score at stake. A mistake's cost counts in full. These gaps count in part, as a matter of
 # judgement, since no step closes them.
 UNEVENNESS = 0.5  # between classes, or between sizes
 DOUBT = 0.3  # half the interval's width
+MORE_TIME = 0.3  # what AP50 lacks, in a run of under MANY_EPOCHS
 TIGHTNESS = 0.1  # from AP up to AP50
 TRADE = 0.1  # recall that is bought with precision
 
@@ -41,7 +42,7 @@ class Step:
 def next_steps(subject: Subject, diagnosis: Diagnosis, sweep: Sweep) -> list[Step]:
     steps = [
         *_fair_test(subject, diagnosis),
-        *_more_time(subject),
+        *_more_time(subject, diagnosis),
         *_mistakes(subject, diagnosis),
         *_weakest_class(subject, diagnosis),
         *_smaller_objects(diagnosis),
@@ -65,21 +66,30 @@ def _fair_test(subject: Subject, diagnosis: Diagnosis) -> Iterator[Step]:
     )
 
 
-def _more_time(subject: Subject) -> Iterator[Step]:
+def _more_time(subject: Subject, diagnosis: Diagnosis) -> Iterator[Step]:
+    """`auto` spends time on a larger input as well as on epochs, so few epochs alone prove little."""
     if not (training := subject.training):
         return
+    stake = math.inf
+    text = "The run was too short to show what this data can teach. Do this before you change any labels."
     if training.pictures < training.offered:
         figure, caption = f"{training.pictures:,} of {training.offered:,}", "pictures were learnt"
-    elif training.epochs < FEW_EPOCHS:
+    elif training.epochs < TOO_FEW_EPOCHS:
         figure, caption = f"{training.epochs:g}", "epochs of training"
+    elif training.epochs < MANY_EPOCHS:
+        ap50 = diagnosis.scores.ap50
+        stake, figure = MORE_TIME * (1 - ap50), points(ap50)
+        caption = f"is the AP50 after {training.epochs:g} epochs"
+        text = (
+            "More time often raises the score, and takes no work of yours. Keep the better of the two runs."
+        )
     else:
         return
     minutes = max(2, math.ceil(4 * sum(training.seconds.values()) / 60))
-    text = "The run was too short to show what this data can teach. Do this before you change any labels."
     command = command_line(
         "train", subject.data, *subject.reading, *training.options, "--time", f"{minutes}m"
     )
-    yield Step(math.inf, "Train for longer", figure, caption, text, command)
+    yield Step(stake, "Train for longer", figure, caption, text, command)
 
 
 def _mistakes(subject: Subject, diagnosis: Diagnosis) -> Iterator[Step]:
