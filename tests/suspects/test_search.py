@@ -49,7 +49,8 @@ def searched(spoilt, tmp_path_factory):
     events, learn, detect = [], judging.Learner.learn, judging.detect
 
     def learning(learner, pools, *arguments):
-        weights = sum(float(each.double().sum()) for each in learner.network.head.state_dict().values())
+        head = learner.network.head
+        weights = sum(float(each.detach().double().sum()) for each in (*head.parameters(), *head.buffers()))
         events.append((weights, {pool.picture.sample.path for pool in pools}, set()))
         return learn(learner, pools, *arguments)
 

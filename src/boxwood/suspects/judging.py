@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
 
 import torch
 
@@ -44,7 +43,8 @@ def judge(
             note_plan(plan.recipe, source)  # so that a check of the mended labels finds these features
         preparation = Preparation(plan.recipe, source, shuffled(dataset.samples, plan.seed), meter)
         pools = Rounds(preparation, plan.steps).only()
-        untaught = deepcopy(network.state_dict())
+        state = [*network.parameters(), *network.buffers()]  # `state_dict` leaves out some that learn
+        untaught = [tensor.detach().clone() for tensor in state]
 
         def detections(pool: Pool) -> Detections:
             return detect(network, source, pool.picture.plain(plan.recipe))
@@ -64,7 +64,8 @@ def judge(
                 schedule = _lasting(learning, clock, step_seconds=plan.recipe.batch * seconds_each)
             else:
                 schedule = StepSchedule(math.ceil(plan.steps * len(learnt) / len(pools))).until(1, 0)
-            network.load_state_dict(untaught)
+            for tensor, first in zip(state, untaught, strict=True):
+                tensor.detach().copy_(first)
             learner = Learner(plan.recipe, network, source, plan.seed)
             learner.learn(learnt, schedule, report)
             for pool in judged:
