@@ -4,13 +4,43 @@ from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from time import monotonic
+from typing import TYPE_CHECKING, Literal, overload
 
 from boxwood.data.checks import Findings, check_dataset
 from boxwood.data.classes import ClassChoice
 from boxwood.data.reading import read_dataset
 from boxwood.errors import BoxwoodError
 
+if TYPE_CHECKING:
+    from boxwood.suspects.findings import SuspectFindings
 
+
+@overload
+def check(
+    data: str | PathLike[str],
+    *,
+    suspects: Literal[True],
+    out: str | PathLike[str] | None = None,
+    time: str | float | None = None,
+    epochs: int | None = None,
+    settings: Mapping[str, object] | None = None,
+    device: str | None = None,
+    format: str | None = None,
+    classes: ClassChoice | None = None,
+) -> "SuspectFindings": ...
+@overload
+def check(
+    data: str | PathLike[str],
+    *,
+    suspects: bool = False,
+    out: str | PathLike[str] | None = None,
+    time: str | float | None = None,
+    epochs: int | None = None,
+    settings: Mapping[str, object] | None = None,
+    device: str | None = None,
+    format: str | None = None,
+    classes: ClassChoice | None = None,
+) -> Findings: ...
 def check(
     data: str | PathLike[str],
     *,
@@ -34,13 +64,13 @@ def check(
             raise BoxwoodError("--out, --time, --epochs, --set and --device need --suspects. Add it.")
         return check_dataset(read_dataset(data, format=format, classes=classes, need_images=None))
 
-    from boxwood.suspects.search import search
+    from boxwood.suspects.search import SETTINGS, search
     from boxwood.training.clock import parse_seconds
     from boxwood.training.request import Request
 
     seconds = None if time is None else parse_seconds(time)
     request = Request(
-        settings=settings or {}, seconds=seconds, epochs=epochs, device=device
+        settings=SETTINGS | dict(settings or {}), seconds=seconds, epochs=epochs, device=device
     ).with_paths_settled()
     page = None if out is None else Path(out)
     return search(request, Path(data), page, format=format, classes=classes, started=started)

@@ -18,6 +18,7 @@ from boxwood.training.request import Request
 
 COMPARING_SHARE = 0.5  # of the budget, at most
 EXIT_SECONDS = 1
+SETTINGS = {"tune_backbone": False}  # however long the time, so that the heads share cached features
 
 
 def search(
