@@ -212,6 +212,15 @@ def test_the_pages_commands_read_the_data_as_evaluate_did(perfect, scored, tmp_p
     assert "--format coco --classes circle --suspects" in (tmp_path / "report.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize(("flag", "protocol"), [("iscrowd", "coco"), ("difficult", "voc07")])
+def test_a_split_with_nothing_that_counts_is_refused(tmp_path, scored, flag, protocol):
+    labels = coco({"a.jpg": [CAT]})
+    labels["annotations"][0][flag] = 1
+    data = make(tmp_path / "data", {"labels.json": labels})
+    with pytest.raises(BoxwoodError, match="only crowds or difficult objects"):
+        scored([], data, protocol=protocol, out=tmp_path / "out")
+
+
 def test_out_replaces_its_own_page_and_no_other(perfect, scored, tmp_path):
     for _ in range(2):
         scored(perfect, out=tmp_path / "out")

@@ -50,14 +50,15 @@ def evaluate(
         source = model
     dataset = read_dataset(data, format=format, need_images=not isinstance(source, Path))
     if out is None:
-        return run_trial(source, data, dataset, split=split, classes=classes).scores(protocol, iou)
+        trial = run_trial(source, data, dataset, split=split, classes=classes, protocol=protocol)
+        return trial.scores(protocol, iou)
 
     from boxwood.report.results import refuse_to_replace, write_results  # pages take a moment to import
     from boxwood.report.wording import reading_options
 
     refuse_inside(Path(out), data, dataset)
     refuse_to_replace(Path(out))
-    trial = run_trial(source, data, dataset, split=split, classes=classes)
+    trial = run_trial(source, data, dataset, split=split, classes=classes, protocol=protocol)
     reading = reading_options(format, classes)
     return write_results(
         Path(out), source, data, trial, reading=reading, protocol=protocol, iou=iou, started=started

@@ -43,9 +43,7 @@ class Comparison:
         self.classes = tuple(dict.fromkeys(name for names in _class_lists(truths) for name in names))
         self.truth, self.truth_pictures = _flatten(truths, self.classes)
         self._crowd = _flags(self.truth.crowd, len(self.truth))
-        self._ignored = self._crowd | _flags(
-            self.truth.difficult if rules.ignores_difficult else None, len(self.truth)
-        )
+        self._ignored = ignored_boxes(self.truth, rules)
 
         # COCO's cap of 100 would make a crowded picture impossible to get right, so it grows with the crowd.
         _, crowds = np.unique(self._groups(self.truth, self.truth_pictures), return_counts=True)
@@ -151,6 +149,12 @@ class Comparison:
             (detections[rows], boxes[rows], overlaps[rows], _run_starts(detections[rows]))
             for rows in np.split(order, _run_starts(turns[order]))[1:]
         ]
+
+
+def ignored_boxes(truth: Detections, rules: Protocol) -> Mask:
+    """(G,) the true boxes that a detector need not find."""
+    difficult = truth.difficult if rules.ignores_difficult else None
+    return _flags(truth.crowd, len(truth)) | _flags(difficult, len(truth))
 
 
 def _class_lists(pictures: Sequence[Detections]) -> list[tuple[str, ...]]:

@@ -16,6 +16,8 @@ from boxwood.data.roles import role_of
 from boxwood.data.splits import claimed_for_training, evaluation_split, find_leaks, screened
 from boxwood.detections import Detections
 from boxwood.errors import BoxwoodError
+from boxwood.evaluation.matching import ignored_boxes
+from boxwood.evaluation.protocols import rules_of
 from boxwood.evaluation.results import read_detections, some
 from boxwood.evaluation.scores import Scores, score
 from boxwood.parallel import ordered_map
@@ -45,7 +47,13 @@ class Trial:
 
 
 def run_trial(
-    source: "Detector | Path", data: Path, whole: Dataset, *, split: str | None, classes: ClassChoice | None
+    source: "Detector | Path",
+    data: Path,
+    whole: Dataset,
+    *,
+    split: str | None,
+    classes: ClassChoice | None,
+    protocol: str = "coco",
 ) -> Trial:
     """`source` is a detector, or the path of a file of detections. `whole` was read from `data`."""
     dataset = whole if classes is None else choose_classes(whole, classes)
@@ -59,6 +67,11 @@ def run_trial(
     leaking = {leak.file for leak in find_leaks(dataset, prints)} if training else set()
     if not any(len(sample.truth) for sample in samples):
         raise BoxwoodError(f"{data} has no objects in {split_name}. Name a labelled split with --split.")
+    if all(ignored_boxes(sample.truth, rules_of(protocol)).all() for sample in samples):
+        raise BoxwoodError(
+            f"{data} has only crowds or difficult objects in {split_name}, which the {protocol} rules "
+            "ignore. Name another split with --split."
+        )
     for kind, count in Counter(each.kind for each in dataset.problems if each.kind in LEFT_OUT).items():
         say(f"The data set has {kind.value} ({count}). `boxwood check` lists them.")
 

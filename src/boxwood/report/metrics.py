@@ -2,6 +2,7 @@
 
 from rich.cells import cell_len
 
+from boxwood.data.checks import counted
 from boxwood.evaluation.scores import ClassScores, Scores
 from boxwood.report.wording import iou_range, points
 
@@ -21,9 +22,8 @@ def table(scores: Scores) -> str:
         for name, *cells in rows
     ]
     rule = "-" * len(lines[0])
-    title = (
-        f"Split {scores.split}, {scores.images} pictures, scored by the {scores.protocol} rules at IoU {ious}"
-    )
+    pictures = counted(scores.images, "picture")
+    title = f"Split {scores.split}, {pictures}, scored by the {scores.protocol} rules at IoU {ious}"
     sizes = ", ".join(f"{size} {points(ap)}" for size, ap in scores.per_size.items() if ap is not None)
     notes = [f"AP by object size: {sizes}"] if sizes else []
     return "\n".join([title, "", lines[0], rule, *lines[1:-1], rule, lines[-1], "", *notes]).rstrip()
