@@ -126,3 +126,9 @@ def test_a_perfect_score_on_a_few_pictures_is_not_certain():
     intervals = diagnosed([truth] * 10, [perfect] * 10).intervals
     assert intervals.ap50 == pytest.approx((10 / (10 + 2.262**2), 1), abs=0.002)  # Wilson's, for 10 of 10
     assert intervals.per_class == {"cat": intervals.ap, "dog": None}
+
+
+@pytest.mark.parametrize("width", [10, 9.2, 1])
+def test_a_few_objects_leave_ap_as_doubtful_as_ap50(width):
+    doubt = diagnosed([boxes_of(row_of(1))] * 10, [boxes_of([[0, 0, width, 10]], [0.9])] * 10).intervals
+    assert doubt.ap[0] <= doubt.ap50[0] < 0.7 and doubt.ap[1] > 0.3

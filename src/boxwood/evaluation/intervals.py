@@ -50,18 +50,19 @@ def intervals(comparison: Comparison, scores: Scores) -> Intervals:
     per_class: dict[str, Interval | None] = dict.fromkeys(comparison.classes)
     for label, (name, each) in enumerate(scores.per_class.items()):
         if each.ap is not None and len(np.unique(groups[pictures[labels == label]])) >= FEWEST_PICTURES:
-            per_class[name] = _interval(each.ap, aps[:, label], each.objects * levels)
-    return Intervals(
-        _interval(scores.ap, np.nanmean(aps, axis=1), scores.objects * levels),
-        _interval(scores.ap50, np.nanmean(ap50s, axis=1), scores.objects),
-        per_class,
-    )
+            per_class[name] = _interval(each.ap, aps[:, label], each.objects, levels)
+    ap = _interval(scores.ap, np.nanmean(aps, axis=1), scores.objects, levels)
+    ap50 = _interval(scores.ap50, np.nanmean(ap50s, axis=1), scores.objects, 1)
+    if min(rules.ious) >= 0.5:  # then AP is never above AP50
+        ap = min(ap[0], ap50[0]), ap[1]
+    return Intervals(ap, ap50, per_class)
 
 
-def _interval(score: float, replicates: Floats, most_trials: int) -> Interval:
-    """`most_trials` keeps a perfect score on a few objects, which has no variance, from seeming certain."""
+def _interval(score: float, replicates: Floats, objects: int, levels: int) -> Interval:
+    """A limit on the trials keeps a few objects, which may show no variance, from seeming certain."""
     freedom = len(replicates) - 1
     variance, spread = freedom * float(replicates.var()), score * (1 - score)
+    most_trials = objects * levels if spread > 0 else objects  # at 0 or 1, an object's IoU levels all agree
     trials = spread / variance if 0 < spread < most_trials * variance else most_trials
     t = 1.96 + 2.4 / freedom + 3.3 / freedom**2  # Student's 97.5% point, to 0.02 from 4 degrees up
     pull = t**2 / trials
