@@ -85,9 +85,9 @@ def test_the_page_says_what_was_scored(written):
         "on these same",
     ):
         assert words in page
-    assert "is a default" in written(diagnosed(*simulate(0, 2, objects=1)))
+    assert "could not be chosen" in written(diagnosed(*simulate(0, 2, objects=1)))
     hard = boxes_of(row_of(12), difficult=[True] * 3 + [False] * 9)
-    assert "is a default" in written(diagnosed([hard], [boxes_of(row_of(12), [0.9] * 12)]))
+    assert "could not be chosen" in written(diagnosed([hard], [boxes_of(row_of(12), [0.9] * 12)]))
     assert "saved with the model" in written(diagnosed(*simulate(0, 8)), replace(SUBJECT, training=None))
 
 
@@ -143,7 +143,7 @@ def test_a_command_for_windows_quotes_what_its_shell_would_act_on(monkeypatch):
 
 def test_a_perfect_detector_is_told_of_no_mistake():
     steps = steps_for(boxes_of(row_of(4)), boxes_of(row_of(4), [0.9] * 4))
-    assert [step.title for step in steps] == ["Score on more pictures", "Try it on harder pictures"]
+    assert [step.title for step in steps] == ["Score on more pictures", "Label the next round"]
 
 
 def test_pictures_come_worst_first_with_an_example_of_a_rare_mistake(written, monkeypatch):

@@ -214,7 +214,7 @@ def _next_round(subject: Subject, diagnosis: Diagnosis) -> Step:
     wrong = int(diagnosis.counts[:, : Kind.RIGHT].sum())
     caption = f"{'mistake' if wrong == 1 else 'mistakes'} among {counted(diagnosis.scores.objects, 'object')}"
     text = "Let it label pictures from another day or place, and correct what it gets wrong."
-    return Step(0, "Try it on harder pictures", f"{wrong:,}", caption, text, _labelling(subject))
+    return Step(0, "Label the next round", f"{wrong:,}", caption, text, _labelling(subject))
 
 
 def _labelling(subject: Subject) -> str:

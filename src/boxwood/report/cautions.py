@@ -61,6 +61,6 @@ def _of_threshold(subject: Subject, diagnosis: Diagnosis) -> str:
             "a little lower on new ones. AP does not depend on it."
         )
     return (
-        f"{threshold} is a default, or else the earlier model's: choosing one takes {FEWEST_FOUND} objects "
-        f"found, at an F1 of {percent(LOWEST_F1)} or more."
+        f"{threshold} could not be chosen on these pictures: that takes {FEWEST_FOUND} objects found, "
+        f"at an F1 of {percent(LOWEST_F1)} or more."
     )
