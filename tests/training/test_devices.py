@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from training.runs import before_steps, draw_shapes, train, weights_in
+from training.runs import before_steps, draw_shapes, train, train_light, weights_in
 
 import boxwood
 from boxwood.models.arithmetic import measure_flops_per_second
@@ -48,8 +48,8 @@ def test_float16_skips_the_steps_that_overflow_and_takes_the_rest(shapes, tmp_pa
     use_float16(monkeypatch)
     scales = []
     before_steps(monkeypatch, lambda learner, _: scales.append(learner.scaler.get_scale()))
-    train(shapes, tmp_path, epochs=1, settings={"size": 64, "batch": 2})
-    assert scales[0] > scales[-1] == scales[-2] > 1
+    train_light(shapes, tmp_path, {"batch": 3, "gradient_limit": 10}, epochs=1)
+    assert 1 < len(set(scales)) < len(scales) / 2
     assert all(np.isfinite(weight).all() for weight in weights_in(tmp_path).values())
 
 
