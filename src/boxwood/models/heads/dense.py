@@ -25,6 +25,7 @@ SCORE_WEIGHT, BOX_WEIGHT = 0.5, 2.5
 RAREST_CLASS_WEIGHT = 4
 FLIPPED_WEIGHT = 0.3  # of a flipped view's classes, so that where flipping changes one, the true one wins
 LOOKS_PER_CANVAS = 24  # in training
+RUNNER_UP = 0.25  # of a box's other classes' shares: they count for AP, but an object should be counted once
 OBJECTNESS_FLOOR, SCORE_FLOOR = 0.001, 0.01
 
 
@@ -129,8 +130,10 @@ class DenseHead(Head):
 
         edges = self.second_look.edge_map(features.maps[0], pyramid[0])
         corrected, fit = self.second_look.twice(edges, clip_to_canvas(boxes[0, cells], size))
+        shares = shares[cells]
+        shares = torch.where(shares < shares.max(dim=1, keepdim=True).values, RUNNER_UP * shares, shares)
         # Both looks estimate the overlap, so the score is their geometric mean.
-        scores = ((objectness[cells] * fit.sigmoid())[:, None] * shares[cells]).sqrt()
+        scores = ((objectness[cells] * fit.sigmoid())[:, None] * shares).sqrt()
         second = best_candidates(corrected, scores, floor=SCORE_FLOOR, limit=5 * most)
         return suppress(second, size, iou=self.nms_iou, limit=most)
 
