@@ -1,8 +1,6 @@
 """What a network is shown: one view of one picture."""
 
-import hashlib
 from dataclasses import dataclass
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -13,16 +11,11 @@ from torch import Tensor
 from boxwood.boxes import Floats, clip, sides
 from boxwood.data.dataset import Sample
 from boxwood.images import open_image
-from boxwood.inference.model_file import DIGEST_BYTES
+from boxwood.inference.model_file import digest_of
 from boxwood.inference.tiles import tile_views
 from boxwood.models.heads.head import Target
 from boxwood.models.recipes.recipe import Recipe
 from boxwood.views import View
-
-
-def digest_of(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()[:DIGEST_BYTES]
 
 
 @dataclass(frozen=True, slots=True)
