@@ -1,7 +1,6 @@
 """The end of a run: its scores and threshold, and the files that it leaves."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -14,8 +13,10 @@ from boxwood.machine import leads
 from boxwood.models.network import Network
 from boxwood.report.page import REPORT_NAME, write_report
 from boxwood.report.subject import Subject, Training
+from boxwood.report.wording import option_words, reading_options
 from boxwood.training.checkpoints import Keeper
 from boxwood.training.clock import Clock
+from boxwood.training.job import Job
 from boxwood.training.record import Record, ValidationRecord
 from boxwood.training.rounds import Rounds
 from boxwood.training.run_folder import mark_finished
@@ -34,9 +35,8 @@ def seconds_to_close(network: Network, scored: int, clock: Clock, *, reopens: bo
     return spare + saving + 0.05 + 0.001 * scored + _seconds_to_report(clock)
 
 
-def close(keeper: Keeper, rounds: Rounds, terms: Terms, split: TrainingSplit, data: Path) -> Record:
-    """`data` is the path as the user gave it."""
-    clock, out = keeper.meter.clock, keeper.out
+def close(keeper: Keeper, rounds: Rounds, terms: Terms, job: Job) -> Record:
+    clock, out, split = keeper.meter.clock, keeper.out, job.split
     with clock.stage("validation"):
         diagnosis = _diagnosis(rounds.scored, keeper.position.found or {}, keeper.threshold)
     threshold = diagnosis.threshold if diagnosis else keeper.threshold
@@ -54,10 +54,12 @@ def close(keeper: Keeper, rounds: Rounds, terms: Terms, split: TrainingSplit, da
             seconds=record.seconds,
             learnt_afterwards=split.held_out,
             validation_pictures=len(split.validation),
+            options=_options(job),
         )
         leaking = {leak.file for leak in split.leaks}
         subject = Subject(
-            data=data,
+            data=job.data,
+            reading=reading_options(terms.data.format, terms.data.classes),
             model=str(out),
             recipe=record.recipe,
             threshold=threshold,
@@ -69,6 +71,14 @@ def close(keeper: Keeper, rounds: Rounds, terms: Terms, split: TrainingSplit, da
         record.write()
         mark_finished(out)
     return record
+
+
+def _options(job: Job) -> list[str]:
+    """For a longer run of the same kind."""
+    asked = job.terms.request
+    options = {"--model": asked.recipe, "--train-split": asked.train_split, "--from": asked.start_from}
+    settings = {key: asked.backbone_files.get(str(value), value) for key, value in asked.settings.items()}
+    return option_words(options, settings)
 
 
 def _seconds_to_report(clock: Clock) -> float:

@@ -63,7 +63,7 @@ def run(job: Job, origin: Origin, meter: Meter) -> Record:
             learner.check_weights()
         if job.overwrites_its_origin:
             keeper.save()
-        record = close(keeper, rounds, terms, split, job.data)
+        record = close(keeper, rounds, terms, job)
         team.wait_for_all()  # each may go on to open the model
         return record
 
