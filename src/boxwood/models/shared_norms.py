@@ -30,5 +30,6 @@ def _normalised(layer: nn.BatchNorm2d, maps: Tensor) -> Tensor:
         layer.running_mean += layer.momentum * mean
         layer.running_var.lerp_(variance * count / (count - 1), layer.momentum)
         layer.get_buffer("num_batches_tracked").add_(1)
-    scale = layer.weight * (variance + layer.eps).rsqrt()
-    return (values * scale[:, None, None] + (layer.bias - mean * scale)[:, None, None]).to(maps.dtype)
+    scale: Tensor = layer.weight * (variance + layer.eps).rsqrt()
+    shift: Tensor = layer.bias - mean * scale
+    return (values * scale[:, None, None] + shift[:, None, None]).to(maps.dtype)

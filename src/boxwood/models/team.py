@@ -113,7 +113,7 @@ def own_part(items: Sequence[Item]) -> Sequence[Item]:
 def own_rows(draw: Callable[[int], Tensor], count: int) -> Tensor:
     """This process's `count` rows of one random draw for the whole batch. `draw` takes the number of rows."""
     counts = [int(row[0]) for row in each([count])]
-    return draw(sum(counts)).split(counts)[rank()]
+    return draw(sum(counts)).narrow(0, sum(counts[: rank()]), count)
 
 
 def seeded_apart(pictures: Iterable[Item]) -> Iterator[Item]:
