@@ -95,8 +95,8 @@ def main() -> None:
         for recipe in arguments.recipes:
             whole, folder = Path(scratch) / recipe, Path(scratch) / "killed"
             length, stages, same = attempt(recipe, data, whole), Counter(), 0
-            for _ in range(arguments.kills):
-                attempt(recipe, data, folder, chance.uniform(0, length))
+            for kill in range(arguments.kills):  # one in each stretch, so that the short stages get theirs
+                attempt(recipe, data, folder, length * (kill + chance.random()) / arguments.kills)
                 stages[stage_of(folder)] += 1
                 attempt(recipe, data, folder)
                 ours, wanted = weights(folder), weights(whole)

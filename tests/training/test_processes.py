@@ -54,7 +54,7 @@ def test_two_processes_learn_and_score_as_one_does(runs, recipe):
     )
     for (name, weight), other in zip(weights_in(one).items(), weights_in(two).values(), strict=True):
         # The median, since rounding can switch one ReLU, and so move a whole channel.
-        assert np.median(np.abs(weight - other.astype(float)) / (1 + np.abs(weight))) < 3e-5, name
+        assert np.median(np.abs(weight - other.astype(float)) / (1.0 + np.abs(weight))) < 3e-5, name
 
 
 def test_they_share_the_features_and_one_writes(runs):
