@@ -2,7 +2,7 @@
 
 python scripts/train_shipped_head.py VOCdevkit/VOC2007 SCRATCH_FOLDER
 
-The shipped one had one core: 30 minutes on the photographs, and about 12 more with the scenes.
+The shipped one had one core: 30 minutes on the photographs, and about 9 more with the scenes.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from boxwood.inference.model_file import read_model
 SCENES = {collage: 1500, blobs: 1000}
 FIRST_TIME = "30m"
 # A smaller canvas for the transformer than for the rest, as most plans have.
-SETTINGS = {"size": 320, "meaning_size": 224, "crop": 256, "views": 2, "batch": 16, "learning_rate": 0.001}
+SETTINGS = {"size": 320, "meaning_size": 224, "crop": 256, "views": 1, "batch": 16, "learning_rate": 0.001}
 EPOCHS = 3
 SHIPPED = Path(__file__).parents[1] / "src/boxwood/models/recipes/auto_head.safetensors"
 
