@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 import numpy as np
 
 from boxwood.data.dataset import Sample
+from boxwood.inference.tiles import tile_views
 from boxwood.models import team
 from boxwood.models.recipes.recipe import Recipe
 from boxwood.parallel import ordered_map, usable_cores
@@ -17,6 +18,7 @@ from boxwood.training.features import CachedFeatures, FeatureSource
 from boxwood.training.meter import Meter
 
 VALIDATION_SHARE = 0.08  # of the time that is left
+FIRST_PICTURE_SHARE = 0.25  # for a first picture of many tiles, since without it there is no score
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,20 +46,26 @@ class Preparation:
         self.picture: Callable[[Sample], Picture] = cache(lambda sample: Picture.of(sample, recipe))
 
     def validation(self, samples: Sequence[Sample], *, in_full: bool = False) -> int:
-        """Prepares all the samples, or as many of the first as time allows. Returns how many."""
-        clock = self.meter.clock
-        deadline = clock.after(VALIDATION_SHARE)
-        return self._prepare(
-            range(len(samples)),
-            lambda index: self.picture(samples[index]).plain(self.recipe),
-            lambda _: in_full or clock.spent() < deadline,
-            "validation pictures",
+        """Prepares all the samples, or as many of the first as time allows. Returns how many.
+
+        It goes tile by tile, since one picture's tiles may outlast the time or overfill a GPU.
+        """
+        clock, resizing, tile = self.meter.clock, self.recipe.resizing(), self.recipe.tile_size()
+        deadline, first_deadline = clock.after(VALIDATION_SHARE), clock.after(FIRST_PICTURE_SHARE)
+        views = [tile_views(resizing, (sample.width, sample.height), tile) for sample in samples]
+        tiles = [(sample, view) for sample, own in zip(samples, views, strict=True) for view in own]
+        reached = self._prepare(
+            range(len(tiles)),
+            lambda at: Example(self.picture(tiles[at][0]), tiles[at][1]),
+            lambda at: in_full or clock.spent() < (first_deadline if at < len(views[0]) else deadline),
+            "validation tiles" if tile else "validation pictures",
         )
+        return sum(end <= reached for end in accumulate(map(len, views)))
 
     def views(self, numbers: range, wanted: Callable[[int], bool] = lambda _: True) -> int:
         """Prepares them in order, until one is not wanted. Returns the number that comes next."""
         what = "pictures" if numbers.stop <= len(self.samples) else "views"
-        return self._prepare(numbers, lambda number: [self.view(number)], wanted, what)
+        return self._prepare(numbers, self.view, wanted, what)
 
     def view(self, number: int) -> Example:
         view, index = divmod(number, len(self.samples))
@@ -76,7 +84,7 @@ class Preparation:
     def _prepare(
         self,
         numbers: range,
-        examples_of: Callable[[int], Sequence[Example]],
+        example_of: Callable[[int], Example],
         wanted: Callable[[int], bool],
         what: str,
     ) -> int:
@@ -86,7 +94,7 @@ class Preparation:
 
         def prepare(start: int) -> None:
             some = range(start, min(start + at_once, numbers.stop))
-            self.source.prepare([example for number in some for example in examples_of(number)])
+            self.source.prepare([example_of(number) for number in some])
 
         reached = starts.start
         in_time = takewhile(lambda start: wanted(start) and not self.meter.stopped(), starts)
@@ -97,8 +105,7 @@ class Preparation:
                 report(f"preparing {what} ({done:,} of {len(numbers):,})", done / len(numbers))
         reached = int(team.least(min(reached, max(numbers.start, numbers.stop))))
         if self.cached and team.size() > 1:
-            ready = range(numbers.start, reached)
-            self.cached.pass_around([example for number in ready for example in examples_of(number)])
+            self.cached.pass_around([example_of(number) for number in range(numbers.start, reached)])
         return reached
 
 

@@ -63,7 +63,8 @@ class Record(msgspec.Struct, kw_only=True):
                 )
         else:
             lines.append(
-                "No validation score: no picture that the model had not learnt held an object to find."
+                "No validation score: no picture that the model had not learnt, and that there was time for, "
+                "held an object to find."
             )
         lines.append(f"The report: {report}")
         found = Path(self.run) / "found"

@@ -20,13 +20,15 @@ def detect_on(
     meter, own = preparation.meter, {}
     deadline, report = meter.clock.spent() + seconds, meter.phase()
     for at in range(team.rank(), len(samples), team.size()):
+        began = meter.clock.spent()
         found = detect(
             learner.network, learner.source, preparation.picture(samples[at]).plain(learner.recipe)
         )
         assert found.scores is not None
         own[at] = np.column_stack([found.boxes, found.scores, found.labels]).astype(float).tobytes()
         report("validating", (at + 1) / len(samples))
-        if meter.clock.spent() > deadline or meter.stopped():
+        took = meter.clock.spent() - began  # seconds, for a picture of many tiles
+        if meter.clock.spent() + took > deadline or meter.stopped():
             break
     parts = [team.told(own, dict[int, bytes], by=rank) for rank in range(team.size())]
     return dict(sorted(item for part in parts for item in part.items()))
