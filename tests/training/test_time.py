@@ -51,6 +51,14 @@ def test_a_timed_schedule_rises_to_its_end_within_the_budget(budget, step_second
     assert 1 <= clock.left() <= 1 + 1.6 * step_seconds
 
 
+def test_one_stall_does_not_end_the_learning():
+    clock = ManualClock(0, 60)
+    schedule = TimeSchedule(clock, 0.1)
+    for step, _ in enumerate(schedule.until(1, 0)):
+        clock.now += 30 if step == 5 else 0.1
+    assert 0 <= clock.left() < 0.2 and schedule.progress > 0.99
+
+
 @given(st.integers(1, 500))
 def test_a_step_schedule_takes_its_steps_once_each(steps):
     schedule = StepSchedule(steps)

@@ -35,7 +35,7 @@ class TimeSchedule:
         """Points up to `progress`, paced so that 1 would come with `seconds_after` still on the clock."""
         origin = self.progress
         available = left = team.least(self.clock.left() - seconds_after)
-        while left > 1.5 * self._latest[-1]:
+        while left > 1.5 * min(list(self._latest)[-2:]):  # of two, lest one stall end the learning
             self.progress = 1 - (1 - origin) * left / available
             if self.progress >= progress:
                 return
