@@ -15,6 +15,7 @@ from training.runs import Killed, assert_same_model, before_steps, draw_shapes, 
 
 import boxwood
 from boxwood import BoxwoodError
+from boxwood.models import team
 from boxwood.models.graph import weights_of
 from boxwood.training import checkpoints, rounds
 from boxwood.training.loop import Learner
@@ -130,6 +131,23 @@ def test_a_signal_leaves_a_model_and_loses_no_step(shapes, whole, tmp_path, monk
     train(shapes, None, resume=True)
     assert steps == list(range(12))
     assert_same_model(tmp_path / "runs" / "shapes", whole)
+
+
+def test_a_checkpoint_is_not_overwritten_by_a_run_that_starts_from_it(shapes, whole, tmp_path):
+    checkpoint = shutil.copy(whole / "model.safetensors", tmp_path / "checkpoint.safetensors")
+    with pytest.raises(BoxwoodError, match="would delete"):
+        train(shapes, tmp_path, start_from=str(checkpoint), overwrite=True, epochs=1)
+    assert checkpoint.exists()
+
+
+def test_a_process_lost_after_the_end_is_one_message(shapes, tmp_path, monkeypatch):
+    def lost():
+        raise BoxwoodError("Another process has ended.")
+
+    monkeypatch.setattr(team, "wait_for_all", lost)
+    with pytest.raises(BoxwoodError, match="has ended"):
+        train_light(shapes, tmp_path, epochs=1)
+    assert (tmp_path / "finished.json").exists()
 
 
 def test_a_finished_run_is_extended_to_a_new_total_once(shapes, whole, finished, monkeypatch):

@@ -73,7 +73,7 @@ def unfinished(folder: Path, terms: Terms) -> Iterator[None]:
         yield
     except BoxwoodError:
         if not (folder / CHECKPOINT_NAME).exists():
-            (folder / UNFINISHED_NAME).unlink()
+            (folder / UNFINISHED_NAME).unlink(missing_ok=True)
         raise
 
 

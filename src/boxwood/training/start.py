@@ -22,7 +22,7 @@ from boxwood.training.job import Job, remainder
 from boxwood.training.meter import Meter
 from boxwood.training.record import Record, read_record
 from boxwood.training.request import DataChoice, Request
-from boxwood.training.run_folder import find_earlier, run_folder
+from boxwood.training.run_folder import CHECKPOINT_NAME, find_earlier, run_folder
 from boxwood.training.terms import Contents, Earlier, Terms
 
 if TYPE_CHECKING:
@@ -66,6 +66,11 @@ def start(
                 run_folder(out, data, dataset, overwrite=overwrite, resuming=bool(earlier))
             )
         out = Path(_from_leader(str(out), str))
+        if overwrite and Path(asked.start_from or "").resolve() == (out / CHECKPOINT_NAME).resolve():
+            raise BoxwoodError(
+                f"--overwrite would delete {out / CHECKPOINT_NAME} before this run had saved anything. "
+                "Give another --out."
+            )
         say("\n".join(summary(dataset)))
         if resume and not earlier:
             say(f"There is nothing in {out} to resume.")
