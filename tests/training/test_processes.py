@@ -1,4 +1,4 @@
-"""Two processes under torchrun against one. benchmarks/several_processes.py adds a network and a kill."""
+"""Two processes under torchrun against one. benchmarks/several_machines.py adds a network and a kill."""
 
 import json
 import os
