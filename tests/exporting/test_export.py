@@ -21,6 +21,7 @@ import boxwood
 from boxwood import BoxwoodError
 from boxwood.data.dataset import Sample
 from boxwood.exporting import run, tuning
+from boxwood.exporting.outcome import Export
 from boxwood.images import find_images
 from boxwood.inference.model_file import as_onnx, read_model, write_model
 from boxwood.views import ShortSide
@@ -234,3 +235,8 @@ def test_the_guides_install_without_torch_is_enough(shapes, tmp_path):
     result = python(program, "train", shapes, "--out", tmp_path / "run")
     assert result.returncode == 2
     assert "Install Boxwood with all its dependencies" in result.stderr
+
+
+def test_a_check_that_compared_no_box_says_so():
+    assert "no box was compared" in str(Export(Path("m.onnx"), 1, 3, 0, None))
+    assert "all 7, on 3 pictures" in str(Export(Path("m.onnx"), 1, 3, 7, None))

@@ -47,4 +47,9 @@ class Export:
         verdict = self.int8 or (
             f"It gives its source's boxes: all {self.checked_boxes:,}, on {self.checked_pictures} pictures."
         )
+        if not (self.int8 or self.checked_boxes):
+            verdict = (
+                f"Neither it nor its source finds anything on the {self.checked_pictures} pictures tried, "
+                "so no box was compared. Give --data to check it on pictures with objects."
+            )
         return f"Wrote {self.path} ({self.bytes / 1e6:.1f} MB).\n{verdict}"
