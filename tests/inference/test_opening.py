@@ -8,7 +8,7 @@ from boxwood.views import FixedCanvas
 
 
 @pytest.mark.parametrize(
-    ("tile", "decoded"), [(None, (151, 201)), ((600, 600), (301, 401)), ((200, 200), (1203, 1601))]
+    ("tile", "decoded"), [(None, (151, 201)), ((600, 600), (301, 401)), ((100, 100), (1203, 1601))]
 )
 def test_a_large_jpeg_is_decoded_small_and_gives_the_same_canvases(tmp_path, tile, decoded):
     turned = Image.Exif()

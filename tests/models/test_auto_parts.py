@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -17,7 +18,7 @@ from boxwood.models.heads.head import Target
 from boxwood.models.heads.second_look import sample_grids
 from boxwood.models.muon import Muon
 from boxwood.models.recipes.auto import Auto
-from boxwood.models.recipes.catalog import RECIPES
+from boxwood.models.recipes.catalog import RECIPES, make_recipe
 from boxwood.models.suppression import best_candidates, suppress
 
 LEVELS = [Level(8, 8, 12), Level(16, 4, 6), Level(32, 2, 3)]
@@ -190,6 +191,17 @@ def test_the_backbone_learns_only_where_there_is_time_for_it():
     assert [(plan.tune_backbone, plan.adapter_rank > 0) for plan in plans] == [(False, False)] * 2 + [
         (True, True)
     ]
+
+
+def test_a_few_pictures_do_not_make_a_short_run_tune_the_backbone():
+    assert not Auto().planned(samples_with(300, count=2), 5e13).tune_backbone
+
+
+@pytest.mark.parametrize("picture", [(100, 9000), (100, 800), (9000, 100), (1, 1)])
+@pytest.mark.parametrize("flops", [1, 1e13, None])
+def test_a_plan_can_be_given_back_as_settings(picture, flops):
+    plan = Auto().planned(samples_with(1, picture=picture), flops)
+    assert make_recipe("auto", msgspec.to_builtins(plan)) == plan
 
 
 def test_the_plan_leaves_room_for_crowded_pictures():

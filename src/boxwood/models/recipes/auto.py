@@ -57,7 +57,7 @@ class Auto(Recipe, frozen=True, kw_only=True):
     ) -> Self:
         work = math.inf if affordable_flops is None else affordable_flops / len(samples)
         objects = Objects.of(samples)
-        aspect = float(np.median([sample.width / sample.height for sample in samples]).clip(1 / 8, 8))
+        aspect = float(np.median([sample.width / sample.height for sample in samples]).clip(0.13, 8))
         aspect = self.aspect or round(aspect, 2)
         # A few more pictures may move the median shape a little, which is not worth new features.
         cached = {
@@ -71,7 +71,9 @@ class Auto(Recipe, frozen=True, kw_only=True):
             return expected_score(sizes, objects, work, cached=sizes in cached, quick=self.prefer == "speed")
 
         sizes = max(choices(objects, self.size, self.meaning_size, self.tile), key=score)
-        tunes = has_time_to_tune(sizes, work) if self.tune_backbone is None else self.tune_backbone
+        tunes = self.tune_backbone
+        if tunes is None:
+            tunes = has_time_to_tune(sizes, work * len(samples), len(samples))
         return structs.replace(
             self,
             **sizes._asdict(),

@@ -25,6 +25,7 @@ MOST_ENLARGEMENT = 1.5
 FIRST_VIEW_SHARE = 0.42  # of a picture's work, at most
 QUICK_PREDICTION = 5.1e9  # the most work on one picture under `prefer=speed`
 EPOCHS_TO_TUNE = 100  # of the whole network, that the time must allow
+SHORTEST_EPOCH = 100  # pictures: fewer need as many steps
 
 HALF_SEEN = 15  # an object of this many pixels on the canvas scores half of what a large one does
 HALF_UNDERSTOOD = 60  # likewise for the size of the canvas that the transformer sees
@@ -123,10 +124,10 @@ def expected_score(sizes: Sizes, objects: Objects, work: float, *, cached: bool,
     )
 
 
-def has_time_to_tune(sizes: Sizes, work: float) -> bool:
+def has_time_to_tune(sizes: Sizes, all_work: float, picture_count: int) -> bool:
     """Whether the backbone should learn too. Without a limit on time, the user chooses."""
     step = 4 * _meaning_work(sizes.meaning_size) + 2e5 * sizes.size**2 + _use_work(sizes.size)
-    return EPOCHS_TO_TUNE * step <= work < math.inf
+    return EPOCHS_TO_TUNE * max(picture_count, SHORTEST_EPOCH) * step <= all_work < math.inf
 
 
 def _use_work(side: int) -> float:
