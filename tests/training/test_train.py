@@ -240,7 +240,9 @@ def test_pictures_that_an_earlier_model_learnt_are_not_scored(detector, shapes, 
 
 def test_a_later_run_keeps_the_users_settings_and_plans_the_rest_again(shapes, tmp_path):
     first = boxwood.train(shapes, out=tmp_path / "a", settings={"gradient_limit": np.int64(7)}, **QUICK)
-    later = boxwood.train(shapes, out=tmp_path / "b", start_from=first.path, epochs=1, settings={"views": 1})
+    later = boxwood.train(
+        shapes, out=tmp_path / "b", start_from=first.path, epochs=1, settings={"meaning_size": 64}
+    )
     assert later.description.settings["gradient_limit"] == 7
     assert later.description.settings["size"] > QUICK["size"]
 

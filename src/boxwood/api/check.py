@@ -66,11 +66,11 @@ def check(
 
     from boxwood.suspects.search import SETTINGS, search
     from boxwood.training.clock import parse_seconds
-    from boxwood.training.request import Request
+    from boxwood.training.request import Request, merged_settings
 
     seconds = None if time is None else parse_seconds(time)
     request = Request(
-        settings=SETTINGS | dict(settings or {}), seconds=seconds, epochs=epochs, device=device
+        settings=SETTINGS | merged_settings(settings), seconds=seconds, epochs=epochs, device=device
     ).with_paths_settled()
     page = None if out is None else Path(out)
     return search(request, Path(data), page, format=format, classes=classes, started=started)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from boxwood.data.classes import ClassChoice
 from boxwood.errors import BoxwoodError
@@ -66,4 +67,5 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
 
 def merged_settings(settings: Mapping[str, object] | None, **named: object) -> dict[str, object]:
     """The settings, with those that have an argument of their own on top, where that was given."""
-    return {**(settings or {}), **{key: value for key, value in named.items() if value is not None}}
+    merged = {**(settings or {}), **{key: value for key, value in named.items() if value is not None}}
+    return {key: value.item() if isinstance(value, np.generic) else value for key, value in merged.items()}

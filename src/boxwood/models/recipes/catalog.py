@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 
 import msgspec
-import numpy as np
 
 from boxwood.errors import BoxwoodError
 from boxwood.models.recipes.auto import Auto
@@ -35,9 +34,8 @@ def make_recipe(name: str, settings: Mapping[str, object]) -> Recipe:
     known = by_name[name].__struct_fields__
     if unknown := [key for key in settings if key not in known]:
         raise BoxwoodError(f"{name} has no setting {unknown[0]!r}. Its settings are: {', '.join(known)}.")
-    plain = {key: value.item() if isinstance(value, np.generic) else value for key, value in settings.items()}
     try:
-        return msgspec.convert(plain, by_name[name], strict=False)
+        return msgspec.convert(settings, by_name[name], strict=False)
     except msgspec.ValidationError as error:
         key = next(iter(re.findall(r"\$\.(\w+)", str(error))), "")
         cause = str(error).partition(" - at ")[0]
