@@ -6,7 +6,7 @@ from pathlib import Path
 from boxwood.files import cache_folder
 
 SETTINGS = {"size": 320, "meaning_size": 256, "aspect": 1.2, "detections": 300}
-THRESHOLD = 0.4
+THRESHOLD = 0.35  # the best F1 on held-out photographs
 NAMELESS = "blob"  # the pasted shapes that the head also learnt
 
 

@@ -26,6 +26,7 @@ RAREST_CLASS_WEIGHT = 4
 FLIPPED_WEIGHT = 0.3  # of a flipped view's classes, so that where flipping changes one, the true one wins
 LOOKS_PER_CANVAS = 24  # in training
 RUNNER_UP = 0.25  # of a box's other classes' shares: they count for AP, but an object should be counted once
+ONE_OBJECT = 0.7  # two boxes that overlap more show one object, though their cells name it differently
 OBJECTNESS_FLOOR, SCORE_FLOOR = 0.001, 0.01
 
 
@@ -127,6 +128,8 @@ class DenseHead(Head):
         shares = classes[0].float().softmax(dim=1)
         first = Found(boxes[0, cells], objectness[cells], shares.argmax(dim=1)[cells])
         cells = cells[survivors(first, size, iou=self.nms_iou)[:most]]
+        nameless = Found(boxes[0, cells], objectness[cells], torch.zeros_like(cells))
+        cells = cells[survivors(nameless, size, iou=max(ONE_OBJECT, self.nms_iou))]
 
         edges = self.second_look.edge_map(features.maps[0], pyramid[0])
         corrected, fit = self.second_look.twice(edges, clip_to_canvas(boxes[0, cells], size))
