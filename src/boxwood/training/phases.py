@@ -31,7 +31,9 @@ class Phases:
         """No held-out picture is learnt before the score, even one not scored: it may be a near-copy."""
         position = self.position
         if self.rounds.steps is not None:  # a batch too large is refused before all its views are made
-            self._scheduled(self.preparation.pools(range(2)))
+            firsts = range(min(2, len(self.preparation.samples)))
+            self.preparation.views(firsts)
+            self._scheduled(self.preparation.pools(firsts))
         while (current := self._round()).end < 1:
             pools = self.preparation.pools(current.numbers)
             self._learn(self._open(pools), current.end, self._reserve() + current.later)
