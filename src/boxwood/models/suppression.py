@@ -13,6 +13,12 @@ def clip_to_canvas(boxes: Tensor, size: tuple[int, int]) -> Tensor:
     return boxes.clamp(min=0).minimum(torch.stack([width, height, width, height]))
 
 
+def best_places(scores: Tensor, *, floor: float, limit: int) -> Tensor:
+    """Where the `limit` best of (A,) scores above `floor` are, best first."""
+    places = (scores > floor).nonzero()[:, 0]
+    return places[scores[places].argsort(descending=True)[:limit]]
+
+
 def best_candidates(boxes: Tensor, scores: Tensor, *, floor: float, limit: int) -> Found:
     """The `limit` best pairs of box and class that score above `floor`.
 
@@ -20,8 +26,7 @@ def best_candidates(boxes: Tensor, scores: Tensor, *, floor: float, limit: int) 
     """
     class_count = scores.shape[1]
     scores = scores.flatten()
-    pairs = (scores > floor).nonzero()[:, 0]
-    pairs = pairs[scores[pairs].argsort(descending=True)[:limit]]
+    pairs = best_places(scores, floor=floor, limit=limit)
     rows = pairs if boxes.dim() == 3 else pairs // class_count
     return Found(boxes.reshape(-1, 4)[rows], scores[pairs], pairs % class_count)
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from boxwood.models import team
 from boxwood.models.heads.head import Target
+from boxwood.models.suppression import clip_to_canvas
 
 STEP = 16  # the coarsest stride of a backbone's maps: corners lie on their cells
 AIMED = 0.7  # the share of crops that are put on an object. The rest teach what else there is.
@@ -49,7 +50,9 @@ class Crops:
             boxes = boxes - boxes.new_tensor(corner * 2)
             sides, centres = boxes.new_tensor([self.width, self.height]), _centres(boxes)
             kept = ((centres >= 0) & (centres < sides)).all(dim=1)
-            cropped.append(Target(boxes[kept].clamp(min=0).minimum(sides.repeat(2)), labels[kept], flipped))
+            cropped.append(
+                Target(clip_to_canvas(boxes[kept], (self.height, self.width)), labels[kept], flipped)
+            )
         return cropped
 
 

@@ -19,7 +19,7 @@ from boxwood.models.heads.head import Features, Found, Head, Target
 from boxwood.models.heads.second_look import SecondLook
 from boxwood.models.inheritance import ClassRows
 from boxwood.models.matching import BACKGROUND
-from boxwood.models.suppression import best_candidates, clip_to_canvas, suppress, survivors
+from boxwood.models.suppression import best_candidates, best_places, clip_to_canvas, suppress, survivors
 
 SCORE_WEIGHT, BOX_WEIGHT = 0.5, 2.5
 RAREST_CLASS_WEIGHT = 4
@@ -123,8 +123,7 @@ class DenseHead(Head):
         pyramid = self.fusion(self.fusion.aligned(features.maps))
         objectness, classes, boxes, _ = self.first_look(pyramid)
         objectness, size, most = objectness[0].sigmoid(), features.size, self.detections
-        cells = (objectness > OBJECTNESS_FLOOR).nonzero()[:, 0]
-        cells = cells[objectness[cells].argsort(descending=True)[: 5 * most]]
+        cells = best_places(objectness, floor=OBJECTNESS_FLOOR, limit=5 * most)
         shares = classes[0].float().softmax(dim=1)
         first = Found(boxes[0, cells], objectness[cells], shares.argmax(dim=1)[cells])
         cells = cells[survivors(first, size, iou=self.nms_iou)[:most]]
